@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test quick lint format bench clean
+
+demo: $(VENV)/.installed  ## Run the story of a few real files
+	$(BIN)/activedata demo
+
+test: lint  ## Everything that CI runs
+	$(BIN)/pytest
+
+quick: $(VENV)/.developed  ## The fast tests only
+	$(BIN)/ruff check .
+	$(BIN)/pytest -q -m "not slow"
+
+# mypy and import-linter need the package in its installed shape, so they get a tree of links.
+lint: $(VENV)/.developed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/shape && mkdir -p build/shape/activedata
+	cd build/shape/activedata && ln -s ../../../activedata/* ../../../taggers ../../../adapters .
+	cd build/shape && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p activedata
+	cd build/shape && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+format: $(VENV)/.developed
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(VENV)/.developed  ## Measure the speed targets; ONLY="name ..." picks some
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info .hypothesis .pytest_cache .ruff_cache
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "activedata needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV) || { rm -rf $(VENV); exit 1; }
+
+$(VENV)/.installed: setup.cfg | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.developed: setup.cfg | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/.installed
