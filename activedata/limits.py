@@ -1,0 +1,64 @@
+"""Every bound that a user can meet. docs/reference/limits.md lists the same, and a test keeps them equal."""
+
+NAME_LENGTH = 100
+"""Characters in the name of a model, place or transition."""
+
+LABEL_LENGTH = 255
+"""Characters in a tag, or in the name of a fact, client, subscription or checkpoint."""
+
+ID_LENGTH = 16_384
+"""Characters in an id or a key: the longest file path, with every byte escaped, fits."""
+
+TAGS = 256
+"""Tags on one token."""
+
+TOKENS = 10_000
+"""Tokens of one item."""
+
+FACTS_BYTES = 65_536
+"""Packed bytes of one item's facts, or of a checkpoint's value."""
+
+FACTS_DEPTH = 16
+"""Lists and mappings nested in a fact."""
+
+PARENTS = 256
+"""Items that one item is `part_of`."""
+
+SOURCES = 100_000
+"""Items that one command names in `derived_from`."""
+
+BATCH_ENTRIES = 100_000
+"""Entries in a batch."""
+
+BATCH_BYTES = 64 * 2**20
+"""Encoded bytes of a batch."""
+
+MODEL_SIZE = 10_000
+"""Places, transitions and taggers of one model, together."""
+
+GUARD_LENGTH = 4_096
+"""Characters in a `where` expression."""
+
+GUARD_DEPTH = 32
+"""Nesting of a `where` expression."""
+
+PARKED = 100_000
+"""Commands parked in a store at one time."""
+
+PARKED_PER_ITEM = 1_000
+"""Commands parked for one item."""
+
+SUBMITTED = 10_000
+"""Commands that `submit` holds in memory before it makes the caller wait."""
+
+CHAIN_DEPTH = 1_000
+"""Handlers in one chain of cause and effect."""
+
+CHAIN_ITEM_EVENTS = 1_000
+"""Events on one item from handlers that have fed themselves, since one outside event."""
+
+CHAIN_EVENTS = 100_000
+"""Events on all items from handlers that have fed themselves, since one outside event."""
+
+CONFIG_BYTES = 4 * 2**20
+"""Bytes in a configuration file."""

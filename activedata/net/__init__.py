@@ -1,0 +1,1 @@
+"""Models, tokens, firing and guards. Pure: no clock, I/O or logging."""

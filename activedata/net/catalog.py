@@ -1,0 +1,86 @@
+"""The models that are registered together, checked against each other and indexed for firing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from activedata.errors import InvalidModel, quote, suggest
+from activedata.net.dealing import Flow
+from activedata.net.guard import guard
+from activedata.net.model import ALARM, Model, Transition, faults_in
+
+
+class Step:
+    """A transition of a registered model, ready to fire."""
+
+    def __init__(self, model: Model, transition: Transition) -> None:
+        self.name = f"{model.name}.{transition.name}"
+        self.transition = transition
+        self.flow = Flow(transition)
+        self.guard = None if transition.where is None else guard(transition.where)
+        self.conditional = bool(transition.requires or transition.unless or transition.members)
+
+
+class Net:
+    """A registered model, with its parts by name."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.steps = {transition.name: Step(model, transition) for transition in model.transitions}
+        self.deadlines = dict(model.deadlines)
+
+    def step(self, name: str) -> Step:
+        if name not in self.steps:
+            raise InvalidModel(f"Model {self.model.name} has no transition {quote(name)}.{suggest(name, self.steps)}")
+        return self.steps[name]
+
+    def place(self, name: str) -> str:
+        """The bare name of one of this model's places, given with or without the model's."""
+        bare = name.removeprefix(f"{self.model.name}.")
+        if bare not in self.model.places:
+            raise InvalidModel(f"Model {self.model.name} has no place {quote(name)}.{suggest(bare, self.model.places)}")
+        return bare
+
+
+class Catalog:
+    """A set of models in which every name that one uses from another exists."""
+
+    def __init__(self, models: Iterable[Model]) -> None:
+        self.nets = {model.name: Net(model) for model in (*models, ALARM)}
+        for net in self.nets.values():
+            for step in net.steps.values():
+                with faults_in(f"Transition {step.name}"):
+                    self._check(step.transition)
+
+    def net(self, model: str) -> Net:
+        if model not in self.nets:
+            near = suggest(model, self.nets)
+            remedy = near if "Did" in near else f" Register it first, or in the same call.{near}"
+            raise InvalidModel(f"No model {quote(model)} is registered.{remedy}")
+        return self.nets[model]
+
+    def step(self, name: str) -> Step:
+        model, _, transition = name.partition(".")
+        return self.net(model).step(transition)
+
+    def asks_permission(self, step: Step) -> bool:
+        """Whether the transition, or any that it `ends`, is a permission."""
+        seen = set()
+        while not step.transition.permission:
+            if step.transition.ends is None or step in seen:
+                return False
+            seen.add(step)
+            step = self.step(step.transition.ends)
+        return True
+
+    def _check(self, transition: Transition) -> None:
+        for name, _ in (*transition.requires, *transition.unless, *transition.members):
+            model, _, place = name.partition(".")
+            if place:
+                self.net(model).place(place)
+            elif name.endswith("."):
+                raise InvalidModel(f"{quote(name)} names no place.")
+        if transition.starts is not None:
+            self.net(transition.starts)
+        if transition.ends is not None and self.step(transition.ends).transition.starts is not None:
+            raise InvalidModel(f"It ends {transition.ends}, which starts an item and so needs a new_id of its own.")

@@ -1,0 +1,84 @@
+"""Enabling: whether a transition may fire, and in plain words why not."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from activedata.net import facts
+from activedata.net.catalog import Step
+from activedata.net.dealing import Tokens
+from activedata.net.model import ANY_PLACE
+
+
+class Surroundings(Protocol):
+    """What enabling needs to know beyond the item itself."""
+
+    def others(self, model: str, place: str) -> int:
+        """How many other items of the life cycle, still at their linked version, have a token there."""
+
+    def members(self, place: str) -> tuple[int, int]:
+        """How many members are on `model.Place`, and how many there are."""
+
+
+def qualified(step: Step, tokens: Tokens, known: facts.Packed, id: str) -> Tokens:
+    """The tokens that satisfy the transition's `where`."""
+    if step.guard is None:
+        return tokens
+    values = facts.unpack(known)
+    return tuple(token for token in tokens if step.guard.judge(token.tags, values, id))
+
+
+def unmet_conditions(step: Step, tokens: Tokens, around: Surroundings) -> list[str]:
+    """The read arcs, inhibitor arcs and member counts that stand in the way."""
+
+    def marked(place: str) -> int:
+        model, _, bare = place.rpartition(".")
+        return around.others(model, bare) if model else sum(token.place == bare for token in tokens)
+
+    unmet = []
+    for place, need in step.transition.requires:
+        if (have := marked(place)) < need:
+            unit = "linked item" if "." in place else "token"
+            unmet.append(f"it requires {_count(need, unit)} on {place} and {_there(have)}")
+    for place, bar in step.transition.unless:
+        if marked(place) >= bar:
+            unmet.append(f"it is inhibited while {place} is marked")
+    for place, quorum in step.transition.members:
+        have, total = around.members(place)
+        if quorum == "all" and not 0 < total == have:
+            unmet.append(f"it requires all members on {place}, and {have} of {total} are")
+        elif quorum != "all" and have < quorum:
+            unmet.append(f"it requires {_count(quorum, 'member')} on {place} and {_there(have)}")
+    return unmet
+
+
+def unmet_inputs(step: Step, tokens: Tokens, known: facts.Packed, id: str, replicas: tuple[int, ...]) -> list[str]:
+    """The input tokens that are lacking."""
+    flow = step.flow
+    fit = qualified(step, tokens, known, id)
+    usable = [token for token in tokens if flow.accepts(token.place) or token.place in dict(flow.inputs)]
+    unmet = []
+    if flow.alternatives and not any(flow.accepts(token.place) for token in fit):
+        places = "any place" if flow.alternatives == (ANY_PLACE,) else " or ".join(flow.alternatives)
+        unmet.append(f"it needs a token on {places}{_such(step)} and there is none")
+    for place, need in flow.inputs:
+        if (have := sum(token.place == place for token in fit)) < need:
+            unmet.append(f"it needs {_count(need, 'token')} on {place}{_such(step)} and {_there(have)}")
+    if step.guard and unmet and (unfit := next((token for token in usable if token not in fit), None)):
+        unmet.append(f"for replica {unfit.replica}, {step.guard.explain(unfit.tags, facts.unpack(known), id)}")
+    takeable = {token.replica for token in fit if token in usable}
+    return unmet + [
+        f"replica {number} is not a token that it can take" for number in replicas if number not in takeable
+    ]
+
+
+def _such(step: Step) -> str:
+    return f" where {step.guard.source}" if step.guard else ""
+
+
+def _count(number: int, unit: str) -> str:
+    return f"{number} {unit}{'' if number == 1 else 's'}"
+
+
+def _there(number: int) -> str:
+    return {0: "there is none", 1: "there is 1"}.get(number, f"there are {number}")

@@ -1,0 +1,93 @@
+"""Models as plain tables: the form they have in `activedata.toml`, in the store and on the wire."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import attrs
+
+from activedata.errors import InvalidInput, InvalidModel, quote, suggest
+from activedata.net.model import ANY_PLACE, Model, Transition, faults_in
+from activedata.net.tagger import Tagger
+from activedata.net.text import check_list, check_name
+from activedata.net.times import spell
+
+_MODEL_KEYS = ("extends", "places", "transitions", "deadlines", "identity", "taggers")
+_OPTIONS = ("requires", "unless", "members", "where", "changes", "starts", "ends", "carries", "permission")
+
+
+def check_table(table: object, known: Collection[str] | None, what: str) -> Mapping[str, Any]:
+    """A mapping with no keys but the known ones, so that a misspelt setting is never ignored."""
+    if not isinstance(table, Mapping):
+        raise InvalidInput(f"{what} must be a table, not {quote(table)}.")
+    for key in table:
+        if known is not None and key not in known:
+            raise InvalidInput(f"{what} has the unknown key {quote(key)}.{suggest(key, known)}")
+    return table
+
+
+def to_table(model: Model) -> dict[str, Any]:
+    """The table that `from_table` turns into an equal model."""
+    table = {
+        "places": list(model.places[1:-1]),
+        "transitions": {transition.name: _transition_table(transition) for transition in model.transitions},
+        "deadlines": {place: spell(limit) for place, limit in model.deadlines},
+        "identity": list(model.identity),
+        "taggers": [attrs.asdict(tagger, filter=lambda _, value: bool(value)) for tagger in model.taggers],
+    }
+    return {key: value for key, value in table.items() if value}
+
+
+def from_table(name: str, table: object, find_base: Callable[[str], Model] | None = None) -> Model:
+    """The model that a table describes. `find_base` gives the model that `extends` names."""
+    with faults_in(f"Model {quote(name)}"):
+        table = check_table(table, _MODEL_KEYS if find_base else _MODEL_KEYS[1:], "It")
+        base = find_base(check_name(table["extends"], "extends")) if find_base and "extends" in table else Model("_")
+        transitions = check_table(table.get("transitions", {}), None, "transitions")
+        parts = {
+            "places": table.get("places", ()),
+            "transitions": [_transition(each, fields) for each, fields in transitions.items()],
+            "deadlines": check_table(table.get("deadlines", {}), None, "deadlines"),
+            "identity": table.get("identity", ()),
+            "taggers": [_tagger(fields) for fields in check_list(table.get("taggers", ()), "taggers")],
+        }
+        for place in check_list(parts["places"], "places"):
+            check_name(place, "A place's name")
+        for fact in check_list(parts["identity"], "identity"):
+            if not isinstance(fact, str):
+                raise InvalidInput(f"identity must list the names of facts, not {quote(fact)}.")
+    return base.extend(name, **parts)
+
+
+def to_json(model: Model) -> str:
+    return json.dumps(to_table(model))
+
+
+def from_json(name: str, text: str) -> Model:
+    try:
+        return from_table(name, json.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise InvalidModel(f"Model {quote(name)} is not JSON: {error}.") from None
+
+
+def _transition_table(transition: Transition) -> dict[str, Any]:
+    choice = ANY_PLACE if transition.alternatives == (ANY_PLACE,) else list(transition.alternatives)
+    table: dict[str, Any] = {"from": choice or dict(transition.inputs), "to": dict(transition.outputs)}
+    for option in _OPTIONS:
+        value = getattr(transition, option)
+        table[option] = dict(value) if option in ("requires", "unless", "members") else value
+    return {key: value for key, value in table.items() if value}
+
+
+def _transition(name: str, table: object) -> Transition:
+    fields = dict(check_table(table, ("from", "to", *_OPTIONS), f"Transition {quote(name)}"))
+    return Transition(name, fields.pop("from", ()), fields.pop("to", None), **fields)
+
+
+def _tagger(table: object) -> Tagger:
+    fields = check_table(table, attrs.fields_dict(Tagger), "A tagger")
+    if "tag" not in fields:
+        raise InvalidInput('A tagger needs a tag, as in { tag = "jpg", name = "*.jpg" }.')
+    return Tagger(**fields)
