@@ -1,0 +1,1 @@
+"""What is kept on disk: the log, and the tables that follow from it."""

@@ -1,0 +1,104 @@
+"""The log. One row holds a run of events from one commit, and is named by the last seq in it."""
+
+from __future__ import annotations
+
+import bisect
+import zlib
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from activedata.errors import InvalidStore
+from activedata.store.database import Database
+from activedata.store.records import Entry
+
+RUN = 256
+"""The most seqs that a row spans. Longer rows are cheaper to write, and dearer to read one event from."""
+_CACHE_BYTES = 8 * 2**20
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[Entry]).decode
+
+
+class Log:
+    """Reads and writes the log inside the caller's transaction."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        # Decoded rows by their last seq and checksum, so a row that was rewritten or rolled back is never served.
+        self._cache: dict[tuple[int, int], Sequence[Entry]] = {}
+        self._cached_bytes = 0
+
+    def append(self, entries: Sequence[Entry]) -> int:
+        """Returns how many bytes they took."""
+        size = 0
+        for start in range(0, len(entries), RUN):
+            size += self._write(entries[start : start + RUN])
+        return size
+
+    def between(self, after: int, upto: int) -> list[Entry]:
+        """The events that retention has kept, with after < seq <= upto."""
+        found: list[Entry] = []
+        sql = "SELECT last, crc, body FROM log WHERE last > ? AND last < ? ORDER BY last"
+        for row in self._db.rows(sql, after, upto + RUN):
+            run = self._run(*row)
+            found += run if after < run[0].seq and run[-1].seq <= upto else [e for e in run if after < e.seq <= upto]
+        return found
+
+    def entry(self, seq: int) -> Entry | None:
+        for row in self._db.rows("SELECT last, crc, body FROM log WHERE last >= ? ORDER BY last LIMIT 1", seq):
+            run = self._run(*row)
+            entry = run[bisect.bisect_left(run, seq, key=lambda entry: entry.seq, hi=len(run) - 1)]
+            if entry.seq == seq:
+                return entry
+        return None
+
+    def bytes_after(self, seq: int) -> int:
+        return int(self._db.rows("SELECT coalesce(sum(length(body)), 0) FROM log WHERE last > ?", seq)[0][0])
+
+    def last_before(self, recorded: int) -> int | None:
+        """The last seq of the unbroken stretch of rows recorded before that time. None if that is the whole log."""
+        for row in self._db.rows("SELECT last, crc, body FROM log WHERE recorded >= ? ORDER BY last LIMIT 1", recorded):
+            return self._run(*row)[0].seq - 1
+        return None
+
+    def sift(self, after: int, upto: int, keep: Callable[[list[Entry]], set[int]]) -> list[Entry]:
+        """Drops the events in that range whose seqs `keep` does not return, and returns them."""
+        entries = self.between(after, upto)
+        kept = keep(entries)
+        dropped = [entry for entry in entries if entry.seq not in kept]
+        gone = {entry.seq for entry in dropped}
+        for row in self._db.rows("SELECT last, crc, body FROM log WHERE last > ? AND last < ?", after, upto + RUN):
+            run = self._run(*row)
+            rest = [entry for entry in run if entry.seq not in gone]
+            if len(rest) < len(run):
+                self._db.rows("DELETE FROM log WHERE last = ?", row[0])
+                if rest:
+                    self._write(rest)
+        return dropped
+
+    def _write(self, run: Sequence[Entry]) -> int:
+        body = _encode(run)
+        last, crc = run[-1], zlib.crc32(body)
+        self._db.rows("INSERT INTO log VALUES (?, ?, ?, ?)", last.seq, last.recorded, crc, body)
+        self._remember(last.seq, crc, run, len(body))
+        return len(body)
+
+    def _run(self, last: int, crc: int, body: bytes) -> Sequence[Entry]:
+        run = self._cache.get((last, crc))
+        if run is None:
+            if zlib.crc32(body) != crc:
+                raise InvalidStore(
+                    f"The store {self._db.name} is damaged: the log's row for the events up to {last} fails its "
+                    "checksum. Restore it from a backup."
+                )
+            run = _decode(body)
+            self._remember(last, crc, run, len(body))
+        return run
+
+    def _remember(self, last: int, crc: int, run: Sequence[Entry], size: int) -> None:
+        self._cached_bytes += size
+        if self._cached_bytes > _CACHE_BYTES:
+            self._cache.clear()
+            self._cached_bytes = size
+        self._cache[last, crc] = run

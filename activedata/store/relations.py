@@ -1,0 +1,91 @@
+"""Links, edges, member counts and keys. Each follows from the log, and is written in the commit that logs it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from activedata.store.database import Database, Row
+from activedata.store.records import Entry, Version, VersionRef
+
+DERIVED_FROM = "derived_from"
+PART_OF = "part_of"
+ALL_MEMBERS = ""
+"""The `place` under which a parent's members are counted, wherever they are."""
+
+Tally = Mapping[tuple[VersionRef, str], int]
+
+
+def link_of(entry: Entry) -> tuple[int, int] | None:
+    """The pair of keys that the event links or unlinks."""
+    if entry.detail is None or not entry.detail.link:
+        return None
+    return min(entry.item.key, entry.detail.link), max(entry.item.key, entry.detail.link)
+
+
+def edges_of(entry: Entry) -> list[Row]:
+    if entry.detail is None:
+        return []
+    kinds = (DERIVED_FROM, entry.detail.sources), (PART_OF, entry.detail.parents)
+    return [(entry.item.key, kind, *target) for kind, targets in kinds for target in targets]
+
+
+def counted_on(version: Version) -> list[tuple[VersionRef, str]]:
+    """The counts of members that include this version."""
+    places = () if version.superseded else {f"{version.model}.{token.place}" for token in version.tokens}
+    return [(parent, place) for parent in version.parents for place in places]
+
+
+class Relations:
+    """Reads and writes the tables inside the caller's transaction."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def record(self, entries: Sequence[Entry]) -> None:
+        """Writes what these events add. An unlink must be the last of them to touch the links."""
+        if keys := sorted([(*entry.key, entry.seq) for entry in entries if entry.key]):
+            self._db.insert("keys", keys)
+        detailed = [entry for entry in entries if entry.detail]
+        if edges := [edge for entry in detailed for edge in edges_of(entry)]:
+            self._db.many("INSERT INTO edges VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", edges)
+        if links := [link for entry in detailed if entry.name != "unlink" and (link := link_of(entry))]:
+            self._db.many("INSERT INTO links VALUES (?, ?) ON CONFLICT DO NOTHING", links)
+        if cuts := [link for entry in detailed if entry.name == "unlink" and (link := link_of(entry))]:
+            self._db.many("DELETE FROM links WHERE low = ? AND high = ?", cuts)
+
+    def tally(self, changes: Tally) -> None:
+        self._db.many(
+            "INSERT INTO members VALUES (?, ?, ?, ?, ?) ON CONFLICT (model, id, version, place) "
+            "DO UPDATE SET count = members.count + excluded.count",
+            [(*parent, place, change) for (parent, place), change in changes.items() if change],
+        )
+
+    def members(self, parent: VersionRef) -> dict[str, int]:
+        sql = "SELECT place, count FROM members WHERE model = ? AND id = ? AND version = ? AND count > 0"
+        return dict(self._db.rows(sql, *parent))
+
+    def sources(self, key: int) -> list[VersionRef]:
+        sql = "SELECT model, id, version FROM edges WHERE key = ? AND kind = ? ORDER BY model, id, version"
+        return self._db.rows(sql, key, DERIVED_FROM)
+
+    def has_edges(self, version: Version) -> bool:
+        """Whether the version is at either end of an edge."""
+        sql = (
+            "SELECT 1 FROM edges WHERE key = ? UNION ALL SELECT 1 FROM edges WHERE model = ? AND id = ? AND version = ?"
+        )
+        return bool(self._db.rows(f"{sql} LIMIT 1", version.key, *version.ref))
+
+    def links(self, keys: Sequence[int]) -> list[tuple[int, int]]:
+        """The links of a whole life cycle, given all of its keys."""
+        return self._db.among("SELECT low, high FROM links WHERE high IN (*)", keys)
+
+    def drop_links(self, keys: Iterable[int]) -> None:
+        self._db.many("DELETE FROM links WHERE high = ?", [(key,) for key in keys])
+
+    def keys(self, keys: Sequence[bytes]) -> dict[bytes, tuple[bytes, int]]:
+        """The fingerprint and seq of each of these keys that has been used."""
+        rows = self._db.among("SELECT key, fingerprint, seq FROM keys WHERE key IN (*)", keys)
+        return {key: (fingerprint, seq) for key, fingerprint, seq in rows}
+
+    def drop_keys(self, entries: Iterable[Entry]) -> None:
+        self._db.many("DELETE FROM keys WHERE key = ?", [(entry.key[0],) for entry in entries if entry.key])

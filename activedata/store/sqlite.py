@@ -1,0 +1,288 @@
+"""A store in one SQLite file, which any number of processes on one machine may share."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import tempfile
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from activedata.errors import ActiveDataError, AlreadyExists, InvalidStore, OutcomeUnknown, Unavailable
+from activedata.store import schema
+from activedata.store.database import Progress, Row
+from activedata.store.locks import WriteLock
+
+_NETWORK_FILE_SYSTEMS = frozenset(
+    [
+        "9p",
+        "afpfs",
+        "afs",
+        "beegfs",
+        "blobfuse",
+        "blobfuse2",
+        "ceph",
+        "ceph-fuse",
+        "cifs",
+        "daos",
+        "davfs",
+        "fhgfs",
+        "gcsfuse",
+        "gfs2",
+        "glusterfs",
+        "gpfs",
+        "juicefs",
+        "lustre",
+        "mfs",
+        "mountpoint-s3",
+        "ncpfs",
+        "nfs",
+        "nfs3",
+        "nfs4",
+        "ocfs2",
+        "orangefs",
+        "panfs",
+        "pvfs2",
+        "rclone",
+        "s3fs",
+        "smb3",
+        "smbfs",
+        "sshfs",
+        "vboxsf",
+        "webdav",
+        "wekafs",
+    ]
+)
+_LIST_LENGTH = 250
+_PATIENCE = 30.0
+
+
+class SQLite:
+    """A `Database`. It opens its connection on first use, and again after `close`."""
+
+    def __init__(self, path: Path, *, create: bool, patience: float = _PATIENCE) -> None:
+        self.path = Path(os.path.realpath(path))
+        self.name = str(self.path)
+        self.locks = Path(f"{self.path}-locks")
+        self.created = False
+        self._patience = patience
+        self._lock = WriteLock(self.locks, patience)
+        self._connection: sqlite3.Connection | None = None
+        self._locked = False
+        if self.path.is_dir():
+            raise InvalidStore(f"{self.path} is a folder. A store is a file, such as {self.path / 'activedata.db'}.")
+        if not self.path.parent.is_dir():
+            raise InvalidStore(f"There is no store at {self.path}: its folder does not exist.")
+        if not create and not self.path.exists():
+            raise InvalidStore(f"There is no store at {self.path}.")
+        check_local(self.path)
+        try:
+            self._connection = self._connect("rwc" if create else "rw")
+            self._prepare(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def begin(self, write: bool) -> None:
+        if write:
+            self._locked = True
+            self._lock.acquire()
+        self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def commit(self) -> None:
+        try:
+            self._open().execute("COMMIT")
+        except sqlite3.Error as error:
+            # A failed write leaves no commit record. After any other I/O error one may be on disk.
+            if self._locked and _code(error).startswith("SQLITE_IOERR") and _code(error) != "SQLITE_IOERR_WRITE":
+                raise OutcomeUnknown(
+                    f"The disk failed while {self.path} was committing ({error}). Send it again with the same key."
+                ) from error
+            raise self._explain(error) from error
+        self._unlock()
+
+    def rollback(self) -> None:
+        try:
+            if self._connection is not None and self._connection.in_transaction:
+                with contextlib.suppress(sqlite3.Error):
+                    self._connection.execute("ROLLBACK")
+        finally:
+            self._unlock()
+
+    def rows(self, sql: str, *parameters: Any) -> list[Row]:
+        try:
+            return (self._connection or self._open()).execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def among(self, sql: str, values: Sequence[Any], *parameters: Any) -> list[Row]:
+        found = []
+        for start in range(0, len(values), _LIST_LENGTH):
+            some = values[start : start + _LIST_LENGTH]
+            found += self.rows(sql.replace("IN (*)", f"IN ({_marks(len(some))})"), *parameters, *some)
+        return found
+
+    def many(self, sql: str, rows: Sequence[Row]) -> None:
+        try:
+            self._open().executemany(sql, rows)
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def insert(self, table: str, rows: Sequence[Row]) -> None:
+        if rows:
+            self.many(f"INSERT INTO {table} VALUES ({_marks(len(rows[0]))})", rows)
+
+    def update(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
+        if rows:
+            self.many(f"UPDATE {table} SET {' = ?, '.join(columns)} = ? WHERE key = ?", rows)
+
+    def another(self) -> SQLite:
+        return SQLite(self.path, create=False, patience=self._patience)
+
+    def damage(self) -> list[str]:
+        return [finding for (finding,) in self.rows("PRAGMA integrity_check(20)") if finding != "ok"]
+
+    def backup(self, target: Path, progress: Progress) -> None:
+        # A write-ahead log left under the target's name would be replayed into the copy.
+        for taken in (target, Path(f"{target}-wal")):
+            if os.path.lexists(taken):
+                raise AlreadyExists(f"{taken} exists already, and a backup never overwrites. Choose another name.")
+        try:
+            with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
+                draft = Path(scratch, "copy")
+                with contextlib.closing(sqlite3.connect(draft)) as copy:
+                    self._open().backup(
+                        copy, pages=4_096, progress=lambda _, left, total: progress(total - left, total)
+                    )
+                draft.chmod(self.path.stat().st_mode & 0o777)
+                _sync(draft)
+                draft.rename(target)
+            _sync(target.parent)
+        except (OSError, sqlite3.Error) as error:
+            raise Unavailable(f"Cannot write the backup {target}: {getattr(error, 'strerror', error)}.") from error
+
+    def close(self) -> None:
+        self.rollback()
+        connection, self._connection = self._connection, None
+        try:
+            if connection is not None:
+                # The last connection to close checkpoints, and that must not overlap with a write.
+                if self.locks.is_dir():
+                    with contextlib.suppress(Unavailable):
+                        self._lock.acquire()
+                connection.close()
+        finally:
+            self._lock.release()
+            self._lock.close()
+
+    def drop(self) -> None:
+        """Like `close`, but waits for nothing: the garbage collector may call it while this thread has the lock."""
+        self._lock.patience = 0
+        self.close()
+
+    def _open(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._connection = self._connect("rw")
+        return self._connection
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        try:
+            connection = sqlite3.connect(
+                f"{self.path.as_uri()}?mode={mode}",
+                uri=True,
+                timeout=self._patience,
+                isolation_level=None,
+                check_same_thread=False,
+                cached_statements=512,
+            )
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        try:
+            connection.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -65536;"
+                "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 134217728"
+            )
+        except sqlite3.Error as error:
+            connection.close()
+            raise self._explain(error) from error
+        return connection
+
+    def _prepare(self, create: bool) -> None:
+        """Checks that the file is a store of a known format, or makes an empty file into one."""
+        if self._is_blank() and create:
+            self._locked = True
+            self._lock.acquire()
+            self.rows("PRAGMA journal_mode = WAL")
+            self.rows("BEGIN IMMEDIATE")
+            if self._is_blank():  # unless another process was first
+                for statement in schema.TABLES.split(";"):
+                    self.rows(statement)
+                self.rows("INSERT INTO head (store) VALUES (?)", uuid.uuid4().hex)
+                self.rows(f"PRAGMA application_id = {schema.APPLICATION_ID}")
+                self.rows(f"PRAGMA user_version = {schema.FORMAT}")
+                self.created = True
+            self.commit()
+        [(application, version)] = self.rows("SELECT * FROM pragma_application_id, pragma_user_version")
+        if application != schema.APPLICATION_ID:
+            kind = "empty" if self._is_blank() else "another program's SQLite database"
+            raise InvalidStore(f"{self.path} is not an activedata store: it is {kind}.")
+        if version > schema.FORMAT:
+            raise InvalidStore(
+                f"{self.path} has store format {version}, and this release of activedata reads up to format "
+                f"{schema.FORMAT}. Upgrade activedata; the store has not been touched."
+            )
+
+    def _is_blank(self) -> bool:
+        # SQLite takes a file of one byte for an empty database.
+        return not self.rows("SELECT 1 FROM sqlite_master LIMIT 1") and self.path.stat().st_size != 1
+
+    def _unlock(self) -> None:
+        if self._locked:
+            self._lock.release()
+            self._locked = False
+
+    def _explain(self, error: sqlite3.Error) -> ActiveDataError:
+        code = _code(error)
+        if code == "SQLITE_NOTADB":
+            return InvalidStore(f"{self.path} is not an activedata store: it is not a SQLite database.")
+        if code.startswith("SQLITE_CORRUPT"):
+            return InvalidStore(f"The store {self.path} is damaged ({error}). Restore it from a backup.")
+        if code == "SQLITE_FULL":
+            return Unavailable(f"The disk that holds {self.path} is full. Nothing was written; free some space.")
+        if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            return Unavailable(f"Cannot use {self.path} ({error}). Check that you may write to it and to its folder.")
+        return Unavailable(f"The store {self.path} failed: {error}.")
+
+
+def check_local(path: Path) -> None:
+    """Refuses a network file system, where SQLite's write-ahead log would silently lose commits."""
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    if mounts:
+        mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))  # of equals, the last is on top
+        if mount.fstype.removeprefix("fuse.") in _NETWORK_FILE_SYSTEMS:
+            raise InvalidStore(
+                f"{path} is on a network file system ({mount.fstype}, mounted at {mount.mountpoint}), where a store "
+                "can be corrupted. Put the store on a local disk, and name it with ACTIVEDATA_URL or with url in "
+                "activedata.toml. The files that it tracks can stay where they are."
+            )
+
+
+def _code(error: sqlite3.Error) -> str:
+    return getattr(error, "sqlite_errorname", "")
+
+
+def _marks(count: int) -> str:
+    return ("?," * count)[:-1]
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
