@@ -1,0 +1,1 @@
+"""Commands in, events out: batches, duplicates, parking, deadlines, subscriptions and retention."""

@@ -1,0 +1,148 @@
+"""What a client asks of the service, and what it is answered."""
+
+from __future__ import annotations
+
+import hashlib
+
+import msgspec
+
+from activedata import errors, limits
+from activedata.errors import InvalidInput, Refused, quote
+from activedata.net.dealing import Tags, Tokens
+from activedata.net.text import check_count, check_list, check_text
+from activedata.store.records import Chain, Entry, Record, Refusal, VersionRef
+
+CREATE, ANNOTATE, LINK, UNLINK = "create", "annotate", "link", "unlink"
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Command(Record):
+    """One writing verb. `name` is a transition of the model, or one of the four above.
+
+    In a `VersionRef`, version zero leaves the choice of version to the service.
+    """
+
+    model: str
+    name: str
+    id: str
+    tags: Tags = ()
+    facts: bytes = b""
+    key: str | None = None
+    new_id: str | None = None
+    new_facts: bytes = b""
+    remove_tags: Tags = ()
+    derived_from: tuple[VersionRef, ...] = ()
+    part_of: tuple[VersionRef, ...] = ()
+    at: int | None = None
+    if_version: int | None = None
+    replace: bool = False
+    """`exist_ok` on a create, and `overwrite` on a transition that starts an item."""
+    replicas: tuple[int, ...] = ()
+    if_tokens: Tokens | None = None
+    """The marking from which a dealer chose the replicas."""
+    ends: tuple[VersionRef, ...] = ()
+    """The two ends of a link or unlink."""
+    park: int | None = None
+    deferred: bool = False
+    """Whether it was submitted, so that nobody may be waiting for the answer."""
+
+
+class Origin(Record):
+    """The handler run that a request comes from."""
+
+    subscription: str
+    cause: int
+    item: int
+    """The key of the version that the handler's event is about."""
+    chain: Chain | None
+    """How handlers led to that event."""
+    repeats: dict[bytes, int] = {}
+    """How many times this run has already had each of the request's `act`s accepted."""
+
+
+class Request(Record):
+    """Commands that are committed together."""
+
+    commands: list[Command]
+    publisher: str
+    sent: int
+    """When the caller asked. It is the `at` of a command that gives none."""
+    atomic: bool = False
+    origin: Origin | None = None
+    fences: tuple[tuple[str, str, int], ...] = ()
+    """The claims under which the caller acts: model, id and fence."""
+    checkpoints: tuple[tuple[str, bytes], ...] = ()
+
+
+class Parked(Record, tag=2):
+    """The answer to a command that now waits in the store. The ticket finds its outcome later."""
+
+    ticket: bytes
+
+
+Outcome = Entry | Refusal | Parked
+
+
+def act(command: Command) -> bytes:
+    """What a handler's command does, whatever its payload: the verb or transition, and the item."""
+    far_ends = [end[:2] for end in command.ends]
+    return _digest(_encode((command.model, command.name, command.id, far_ends)), 16)
+
+
+def caller_key(key: str) -> bytes:
+    """A caller's key as it is stored. Short ones keep their order, which keeps runs of them together on disk."""
+    text = key.encode()
+    return b"k" + text if len(text) <= 200 else b"K" + _digest(text, 20)
+
+
+def handler_keys(cause: int) -> bytes:
+    """The prefix of the keys of all that handlers publish in answer to an event."""
+    return b"h" + cause.to_bytes(8)
+
+
+def handler_key(origin: Origin, act: bytes, occurrence: int) -> bytes:
+    return handler_keys(origin.cause) + _digest(_encode((origin.subscription, act, occurrence)), 16)
+
+
+def fingerprint(c: Command) -> bytes:
+    """Equal for a command and its retry. When it happened, how long it may wait and a dealer's choice may differ."""
+    replicas = c.replicas if c.if_tokens is None else ()
+    what = c.model, c.name, c.id, c.new_id, c.ends, c.replace, c.if_version, replicas
+    return _digest(_encode((what, c.tags, c.remove_tags, c.facts, c.new_facts, c.derived_from, c.part_of)), 8)
+
+
+def check_ref(value: object, what: str) -> VersionRef:
+    """A `(model, id)` or `(model, id, version)` as a user gives it."""
+    if not isinstance(value, tuple | list) or len(value) not in (2, 3):
+        raise InvalidInput(f"{what} must be a (model, id) or a (model, id, version), not {quote(value)}.")
+    number = check_count(value[2], f"The version in {what}") if len(value) == 3 else 0
+    return (
+        check_text(value[0], f"The model in {what}"),
+        check_text(value[1], f"The id in {what}", limits.ID_LENGTH),
+        number,
+    )
+
+
+def check_refs(values: object, what: str, limit: int) -> tuple[VersionRef, ...]:
+    refs = check_list(values, what)
+    if len(refs) > limit:
+        raise InvalidInput(f"{what} names {len(refs):,} items, and the limit is {limit:,}.")
+    return tuple(check_ref(ref, f"each item of {what}") for ref in refs)
+
+
+def as_refusal(error: Refused) -> Refusal:
+    if isinstance(error, errors.NotEnabled):
+        return Refusal("NotEnabled", str(error), tuple(error.missing), error.marking, tuple(error.enabled))
+    return Refusal(type(error).__name__, str(error))
+
+
+def as_error(refusal: Refusal) -> Refused:
+    if refusal.kind == "NotEnabled":
+        return errors.NotEnabled(refusal.message, refusal.missing, refusal.marking, refusal.enabled)
+    kind = getattr(errors, refusal.kind, Refused)
+    return kind(refusal.message) if isinstance(kind, type) and issubclass(kind, Refused) else Refused(refusal.message)
+
+
+def _digest(data: bytes, size: int) -> bytes:
+    return hashlib.blake2b(data, digest_size=size).digest()

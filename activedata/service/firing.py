@@ -1,0 +1,231 @@
+"""Creating, annotating and firing. Each verb makes all its checks before it logs, so a refusal changes nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from activedata.errors import AlreadyExists, InvalidInput, NotEnabled, Refused, quote
+from activedata.net import dealing, enabling, facts
+from activedata.net.catalog import Net, Step
+from activedata.net.dealing import Move, is_terminated, tags_of
+from activedata.net.model import TERMINATED
+from activedata.service import deadlines
+from activedata.service.commands import ANNOTATE, CREATE, Command
+from activedata.service.staleness import check_fresh, check_intended, resolve
+from activedata.service.turn import Key, Turn, joined, merged_facts
+from activedata.store.records import Detail, Entry, Version
+from activedata.store.relations import ALL_MEMBERS
+
+
+def create(turn: Turn, command: Command, key: Key | None) -> Entry:
+    net = turn.catalog.net(command.model)
+    old = turn.items.newest(command.model, command.id)
+    if old is not None and not is_terminated(old.tokens):
+        if command.replace:
+            return annotate(turn, command, key)
+        raise AlreadyExists(
+            f"{command.model} item {quote(command.id)} exists already, on {_where(old)}. "
+            "Pass exist_ok=True to accept that, or key= to make a repeat harmless."
+        )
+    if turn.conditional or command.if_version is not None:
+        check_fresh(turn, command, old)
+    known = facts.merge(facts.NONE, command.facts)
+    move, note = _first_token(turn, net, command, old, known)
+    after, detail = _with_edges(turn, command, turn.begun(command.model, command.id, old, move, known, None), note)
+    return turn.log(CREATE, turn.at(command), move, old, after, detail, key)
+
+
+def annotate(turn: Turn, command: Command, key: Key | None) -> Entry:
+    net = turn.catalog.net(command.model)
+    item = turn.items.get(command.model, command.id)
+    check_fresh(turn, command, item)
+    numbers = {token.replica for token in item.tokens}
+    missing = [f"it has no replica {number}" for number in command.replicas if number not in numbers]
+    if missing or is_terminated(item.tokens):
+        raise _not_enabled(turn, net, ANNOTATE, item, missing)
+    known = merged_facts(net, item, command.facts)
+    move = dealing.retag(item.tokens, item.issued, command.replicas, command.tags, command.remove_tags)
+    added, note = turn.taggers.run(net, ANNOTATE, item.id, move.produced, known)
+    if added:
+        move = dealing.retag(item.tokens, item.issued, command.replicas, command.tags + added, command.remove_tags)
+    after, detail = _with_edges(turn, command, turn.moved(item, move, known, item.fired), note)
+    return turn.log(ANNOTATE, turn.at(command), move, item, after, detail, key)
+
+
+def fire(turn: Turn, command: Command, key: Key | None) -> Entry:
+    net = turn.catalog.net(command.model)
+    step = net.step(command.name)
+    item = turn.items.get(command.model, command.id)
+    if turn.conditional or command.if_version is not None or command.if_tokens is not None:
+        check_fresh(turn, command, item)
+    if step.transition.ends is None:
+        return _fire(turn, net, step, command, item, key)
+    with turn.ledger.all_or_nothing():
+        return _fire_and_end(turn, step, command, item, key)
+
+
+def _fire(turn: Turn, net: Net, step: Step, command: Command, item: Version, key: Key | None) -> Entry:
+    transition = step.transition
+    at = turn.request.sent if command.at is None else command.at
+    if net.deadlines:
+        item = deadlines.notice_overdue(turn, item, at)
+    tokens = item.tokens
+    fit = tokens if step.guard is None else enabling.qualified(step, tokens, item.facts, item.id)
+    move = dealing.deal(step.flow, tokens, item.issued, fit, command.replicas, command.tags, command.remove_tags)
+    if move is None or (step.conditional and enabling.unmet_conditions(step, tokens, _Around(turn, item))):
+        raise _not_enabled(turn, net, command.name, item, _unmet(turn, step, item, command.replicas))
+
+    if transition.changes:
+        known = facts.merge(facts.only(item.facts, transition.carries), command.facts)
+    else:
+        known = merged_facts(net, item, command.facts) if command.facts else item.facts
+    note = ""
+    if net.model.taggers or turn.taggers.plugins:
+        added, note = turn.taggers.run(net, command.name, item.id, move.produced, known)
+        tags = command.tags + added
+        move = dealing.deal(step.flow, tokens, item.issued, fit, command.replicas, tags, command.remove_tags) or move
+    if transition.changes:
+        after = turn.begun(item.model, item.id, item, move, known, at)
+    else:
+        after = turn.moved(item, move, known, at if item.fired is None or at > item.fired else item.fired)
+    detail = None
+    if note or command.derived_from or command.part_of:
+        after, detail = _with_edges(turn, command, after, note)
+
+    if transition.starts is not None:
+        return _start(turn, step, command, move, item, after, detail, key)
+    if command.new_id is not None or command.new_facts or command.replace:
+        raise InvalidInput(f"{step.name} starts no item, so it takes no new_id, new_facts or overwrite.")
+    return turn.log(command.name, at, move, item, after, detail, key)
+
+
+def _start(
+    turn: Turn,
+    step: Step,
+    command: Command,
+    move: Move,
+    before: Version,
+    source: Version,
+    detail: Detail | None,
+    key: Key | None,
+) -> Entry:
+    """Logs the firing, and then the creation of the item that it starts."""
+    model, id = str(step.transition.starts), command.new_id
+    if id is None or (model, id) == (source.model, source.id):
+        raise InvalidInput(f"{step.name} starts another item, in {model}: give that item's id as new_id.")
+    old = turn.items.newest(model, id)
+    if old is not None and not is_terminated(old.tokens) and not command.replace:
+        raise AlreadyExists(
+            f"{step.name} would start {model} item {quote(id)}, which exists already, on {_where(old)}. "
+            "Pass overwrite=True if it has been replaced, or link the two if they are the same datum."
+        )
+    check_intended(turn, old)
+    known = facts.merge(facts.only(source.facts, step.transition.carries), command.new_facts)
+    birth = Command(model, CREATE, id, tags_of(move.produced or move.consumed))
+    first, note = _first_token(turn, turn.catalog.net(model), birth, old, known)
+
+    cycle, at = source.cycle or source.last, turn.at(command)
+    target = model, id, old.number + 1 if old else 1
+    detail = replace(detail, other=target) if detail else Detail(target)
+    entry = turn.log(command.name, at, move, before, replace(source, cycle=cycle), detail, key)
+    started = replace(turn.begun(model, id, old, first, known, None), cycle=cycle)
+    turn.log(CREATE, at, first, old, started, Detail(source.ref, source.key, note=note))
+    return entry
+
+
+def _fire_and_end(turn: Turn, step: Step, command: Command, item: Version, key: Key | None) -> Entry:
+    """Fires, then fires what the transition `ends`, and what those end in turn, each item at most once."""
+    seen = {item.key}
+    queue = [(step, command, item.key)]
+    entries: list[Entry] = []
+    for current, order, version in queue:  # the queue grows as it is read
+        target = turn.items.get(order.model, order.id)
+        if target.key != version:  # overwritten by the first firing, so no longer the linked version
+            continue
+        if current.transition.ends is not None:
+            following = turn.catalog.step(current.transition.ends)
+            model, _, name = following.name.partition(".")
+            for linked in turn.items.neighbours(target, model):
+                if linked.key not in seen:
+                    seen.add(linked.key)
+                    queue.append((following, Command(model, name, linked.id, at=command.at), linked.key))
+        try:
+            entries.append(_fire(turn, turn.catalog.net(order.model), current, order, target, None if entries else key))
+        except NotEnabled as error:
+            if not entries:
+                raise
+            message = f"{step.name} is not enabled for {quote(item.id)}, because of what it ends. {error}"
+            raise NotEnabled(message, error.missing, _marking(turn, item)) from None
+    return entries[0]
+
+
+def _first_token(turn: Turn, net: Net, command: Command, old: Version | None, known: bytes) -> tuple[Move, str]:
+    issued = old.issued if old else 0
+    move, note = dealing.begin(issued, command.tags, command.remove_tags), ""
+    if net.model.taggers or turn.taggers.plugins:
+        added, note = turn.taggers.run(net, CREATE, command.id, move.produced, known)
+        move = dealing.begin(issued, command.tags + added, command.remove_tags)
+    return move, note
+
+
+def _with_edges(turn: Turn, command: Command, version: Version, note: str) -> tuple[Version, Detail | None]:
+    if not (note or command.derived_from or command.part_of):
+        return version, None
+    sources = resolve(turn, command.derived_from)
+    if version.ref in sources:
+        raise InvalidInput(f"Version {version.number} of {quote(version.id)} cannot be derived from itself.")
+    version, parents = joined(version, resolve(turn, command.part_of))
+    return version, Detail(sources=sources, parents=parents, note=note)
+
+
+class _Around:
+    """The `Surroundings` of one item."""
+
+    def __init__(self, turn: Turn, item: Version) -> None:
+        self._turn = turn
+        self._item = item
+
+    def others(self, model: str, place: str) -> int:
+        linked = self._turn.items.neighbours(self._item, model, terminated=place == TERMINATED)
+        return sum(any(token.place == place for token in other.tokens) for other in linked)
+
+    def members(self, place: str) -> tuple[int, int]:
+        self._turn.ledger.relate()
+        counts = self._turn.ledger.relations.members(self._item.ref)
+        return counts.get(place, 0), counts.get(ALL_MEMBERS, 0)
+
+
+def enabled(turn: Turn, net: Net, item: Version) -> list[str]:
+    """The transitions whose own arcs and guard let them fire on the item now."""
+    return [] if item.superseded else [name for name, step in net.steps.items() if not _unmet(turn, step, item, ())]
+
+
+def _unmet(turn: Turn, step: Step, item: Version, replicas: tuple[int, ...]) -> list[str]:
+    inputs = enabling.unmet_inputs(step, item.tokens, item.facts, item.id, replicas)
+    return inputs + enabling.unmet_conditions(step, item.tokens, _Around(turn, item))
+
+
+def _not_enabled(turn: Turn, net: Net, name: str, item: Version, missing: list[str]) -> Refused:
+    marking, instead = _marking(turn, item), enabled(turn, net, item)
+    if is_terminated(item.tokens):
+        missing = ["it is terminated"]
+    elif not missing:
+        missing = ["the named replicas do not fit its inputs"]
+    tokens = ", ".join(place if count == 1 else f"{place} ({count})" for place, count in marking.items())
+    message = (
+        f"{item.model}.{name} is not enabled for {quote(item.id)}: {'; '.join(missing)}. "
+        f"Tokens are on: {tokens}. Enabled now: {', '.join(instead) or 'nothing'}."
+    )
+    return NotEnabled(message, missing, marking, instead)
+
+
+def _marking(turn: Turn, item: Version) -> dict[str, int]:
+    kinds = [(model, ended) for model in turn.catalog.nets for ended in (False, True)] if item.cycle else []
+    versions = [item, *(other for model, ended in kinds for other in turn.items.neighbours(item, model, ended))]
+    return dict(Counter(f"{version.model}.{token.place}" for version in versions for token in version.tokens))
+
+
+def _where(item: Version) -> str:
+    return ", ".join(dict.fromkeys(token.place for token in item.tokens))

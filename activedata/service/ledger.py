@@ -1,0 +1,284 @@
+"""Transactions on the store, and the memory that is kept in step with it.
+
+The log is the truth. Every transaction first reads what other processes have appended, so whoever holds the
+write lock sees all that came before, and needs no other agreement with them. If a transaction fails, memory
+is thrown away and rebuilt from the store.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from activedata.errors import Refused
+from activedata.net import notation
+from activedata.net.catalog import Catalog
+from activedata.service.items import Items
+from activedata.store.database import Database
+from activedata.store.log import Log
+from activedata.store.records import Entry, Version, VersionRef
+from activedata.store.relations import Relations, counted_on
+
+NEVER = 2**63 - 1
+TAIL_BYTES = 12 * 2**20
+"""How much log may gather before the item tables are saved. It bounds the time that opening a store takes."""
+CACHE_BYTES = 48 * 2**20
+"""How many packed bytes may pass into the cache of items before it is emptied."""
+
+_HEAD = "SELECT saved, epoch, catalog, (SELECT max(last) FROM log), (SELECT min(expires) FROM parked) FROM head"
+_MODELS = (
+    "SELECT name, definition FROM models AS m WHERE revision = (SELECT max(revision) FROM models WHERE name = m.name)"
+)
+
+
+class Ledger:
+    """One process's view of a store. One thread uses it at a time."""
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self.log = Log(db)
+        self.items = Items(db)
+        self.relations = Relations(db)
+        self.catalog = Catalog([])
+        self.catalog_revision = -1
+        """Rises with every change to the models or the subscriptions."""
+        self.busy = False
+        """Whether a transaction is open."""
+        self.seq = 0
+        self.next_due = NEVER
+        """No token is overdue before this time."""
+        self.next_expiry = NEVER
+        """When the first parked command runs out of time."""
+        self.pending: list[Entry] = []
+        """The events of this transaction that are not in the log yet."""
+        self.keys: dict[bytes, tuple[bytes, int] | None] = {}
+        """The keys that this transaction has looked up or used."""
+        self.tally: Counter[tuple[VersionRef, str]] = Counter()
+        self._definitions: list[tuple[str, str]] = []
+        self._timed: dict[str, dict[str, int]] = {}
+        self._epoch = -1
+        self._unlogged = False
+        self._written = False
+        self._related = 0
+        self._tail_bytes = 0
+        self._cache_bytes = 0
+        self._undo: list[tuple[Version | None, Version]] | None = None
+
+    def begin(self, write: bool) -> None:
+        """Starts a transaction, which must end in `commit` or `abandon`, even if this raises."""
+        self._written = False
+        self.db.begin(write)
+        [(saved, epoch, catalog, last, expiry)] = self.db.rows(_HEAD)
+        self.next_expiry = NEVER if expiry is None else expiry
+        if catalog != self.catalog_revision:
+            self.load_catalog(catalog)
+        head = max(saved, last or 0)
+        if head != self.seq or saved != self.items.saved or epoch != self._epoch:
+            self._catch_up(saved, epoch, head)
+        if self._cache_bytes + self.items.table.bytes_read > CACHE_BYTES or len(self.items.cache) > CACHE_BYTES // 100:
+            self._empty_cache()
+
+    def commit(self) -> None:
+        if self.pending or self._unlogged:
+            self.spill()
+        self.keys.clear()
+        self.db.commit()
+
+    def abandon(self, error: BaseException) -> None:
+        """Rolls back. Memory survives only a refusal that came before any change."""
+        if not isinstance(error, Refused) or self.pending or self._unlogged or self._written:
+            self._epoch = self.catalog_revision = -1
+        self.pending, self._related, self._unlogged, self._undo = [], 0, False, None
+        self.keys.clear()
+        self.tally.clear()
+        self.db.rollback()
+
+    def append(self, entry: Entry, before: Version | None) -> None:
+        """Adds the event with the next seq. `before` is its version as it was, unless the event begins it."""
+        self.seq = entry.seq
+        self.pending.append(entry)
+        if entry.key is not None:
+            self.keys[entry.key[0]] = entry.key[1], entry.seq
+        if entry.item.key:
+            self.put(entry.item, before)
+
+    def put(self, version: Version, before: Version | None) -> None:
+        """Changes a version in a way that another process will repeat when it reads the log."""
+        self.items.put(version)
+        if self._undo is not None:
+            self._undo.append((before, version))
+        if version.parents:
+            self.tally.update(counted_on(version))
+            self.tally.subtract(counted_on(before) if before else ())
+        if version.model in self._timed:
+            self._expect(version)
+
+    def put_unlogged(self, version: Version, before: Version) -> None:
+        """Changes a version in a way that the log does not show. Other processes will reload from the tables."""
+        self._unlogged = True
+        self.put(version, before)
+
+    def rewrite_tables(self) -> None:
+        """Says that the item tables are being changed directly. Call it before they are."""
+        self.save()
+        self._unlogged = True
+        self.items.cache.clear()
+
+    @contextlib.contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Undoes all that the block did, if it ends in a refusal."""
+        self.relate()
+        outer, seq, count = self._undo, self.seq, len(self.pending)
+        undo: list[tuple[Version | None, Version]] = []
+        self._undo = undo
+        self.db.rows("SAVEPOINT attempt")
+        try:
+            yield
+        except Refused:
+            self.db.rows("ROLLBACK TO attempt")
+            self.db.rows("RELEASE attempt")
+            for before, version in reversed(undo):
+                if before is None:
+                    self.items.withdraw(version)
+                else:
+                    self.items.put(before)
+            self.keys.update((entry.key[0], None) for entry in self.pending[count:] if entry.key)
+            del self.pending[count:]
+            self.tally.clear()
+            self.seq, self._related = seq, count
+            raise
+        else:
+            self.db.rows("RELEASE attempt")
+            if outer is not None:
+                outer += undo
+        finally:
+            self._undo = outer
+
+    def relate(self) -> None:
+        """Brings the tables of links, edges, members and keys up to the last event, so that they can be read."""
+        self.relations.record(self.pending[self._related :])
+        self._related = len(self.pending)
+        if self.tally:
+            self.relations.tally(self.tally)
+            self.tally.clear()
+
+    def spill(self, save: bool = False) -> None:
+        """Writes the pending events, without committing. Not for use inside `all_or_nothing`."""
+        self._written = True
+        self.relate()
+        size = self.log.append(self.pending)
+        self.pending, self._related = [], 0
+        self._tail_bytes += size
+        self._cache_bytes += size
+        if (
+            self._unlogged
+            or self._tail_bytes > TAIL_BYTES
+            or (save and (self.seq > self.items.saved or self.items.unsaved))
+        ):
+            self._epoch += self._unlogged
+            self.items.save(self.seq, self.due)
+            self.db.rows("UPDATE head SET saved = ?, epoch = ?", self.seq, self._epoch)
+            self._unlogged, self._tail_bytes = False, 0
+            self._reset_next_due()
+
+    def save(self) -> None:
+        """Brings the item tables up to the last event."""
+        self.spill(save=True)
+
+    def is_tail_long(self) -> bool:
+        """Whether saving now would spare whoever opens the store next a noticeable wait."""
+        return self._tail_bytes > TAIL_BYTES // 64
+
+    def look_up_keys(self, keys: Sequence[bytes]) -> None:
+        if unknown := [key for key in keys if key not in self.keys]:
+            self.keys.update(dict.fromkeys(unknown))
+            self.keys.update(self.relations.keys(unknown))
+
+    def used(self, key: bytes) -> tuple[bytes, int] | None:
+        """The fingerprint and the seq with which the key was used, if it was."""
+        if key not in self.keys:
+            self.look_up_keys([key])
+        return self.keys[key]
+
+    def entry(self, seq: int) -> Entry | None:
+        if self.pending and seq >= self.pending[0].seq:
+            return self.pending[seq - self.pending[0].seq]
+        return self.log.entry(seq)
+
+    def due(self, version: Version) -> int | None:
+        """When the first of the version's tokens passes a deadline that has not been noticed."""
+        deadlines = self._timed.get(version.model)
+        if deadlines is None or version.superseded:
+            return None
+        first = None
+        for token, since in zip(version.tokens, version.since, strict=True):
+            if token.place in deadlines and token.replica not in version.noticed:
+                due = since + deadlines[token.place]
+                first = due if first is None or due < first else first
+        return first
+
+    def serial(self) -> int:
+        """A number greater than any that the store has given out before."""
+        return int(self.db.rows("UPDATE head SET serial = serial + 1 RETURNING serial")[0][0])
+
+    def change_catalog(self) -> None:
+        """Tells every process that the models or subscriptions have changed."""
+        self._written = True
+        self.load_catalog(self.db.rows("UPDATE head SET catalog = catalog + 1 RETURNING catalog")[0][0])
+
+    def load_catalog(self, revision: int) -> None:
+        definitions = sorted(self.db.rows(_MODELS))
+        if definitions != self._definitions:
+            self.catalog = Catalog(notation.from_json(name, text) for name, text in definitions)
+            self._timed = {name: net.deadlines for name, net in self.catalog.nets.items() if net.deadlines}
+            self._definitions = definitions
+        self.catalog_revision = revision
+
+    def reset_next_due(self) -> None:
+        """Makes `next_due` exact. It takes a save, because only the tables are indexed by time."""
+        self.save()
+        self._reset_next_due()
+
+    def _reset_next_due(self) -> None:
+        due = self.items.table.next_due()
+        self.next_due = NEVER if due is None else due
+
+    def _expect(self, version: Version) -> None:
+        due = self.due(version)
+        if due is not None and due < self.next_due:
+            self.next_due = due
+
+    def _catch_up(self, saved: int, epoch: int, head: int) -> None:
+        items, stale = self.items, epoch != self._epoch
+        self._epoch = -1  # until memory is whole again
+        if stale or saved != items.saved:
+            if stale or not 0 <= saved - self.seq <= len(items.cache):
+                items.cache.clear()
+                self._cache_bytes = items.table.bytes_read = 0
+            else:  # another process has saved: what is cached is worth refreshing
+                self._cache_bytes += self.log.bytes_after(self.seq)
+                for entry in self.log.between(self.seq, saved):
+                    version = entry.item
+                    if version.key and not version.superseded and (version.model, version.id) in items.cache:
+                        items.cache[version.model, version.id] = version
+            items.mark_saved(saved)
+            self.seq, self._tail_bytes = saved, 0
+            self._reset_next_due()
+        size = self.log.bytes_after(self.seq)
+        self._tail_bytes += size
+        self._cache_bytes += size
+        for entry in self.log.between(self.seq, head):
+            version = entry.item
+            if version.key == entry.seq and version.number > 1 and (old := items.newest(version.model, version.id)):
+                items.put(replace(old, superseded=True))
+            if version.key:
+                items.put(version)
+                self._expect(version)
+        self.seq, self._epoch = head, epoch
+
+    def _empty_cache(self) -> None:
+        self.items.cache = {(v.model, v.id): v for v in self.items.unsaved.values() if not v.superseded}
+        self._cache_bytes = self.items.table.bytes_read = 0

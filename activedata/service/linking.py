@@ -1,0 +1,89 @@
+"""Linking and unlinking. Every version carries the name of its life cycle, so firing never walks the links."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from activedata.errors import InvalidInput, Refused, quote
+from activedata.service import firing
+from activedata.service.commands import ANNOTATE, LINK, Command
+from activedata.service.staleness import check_fresh, check_intended
+from activedata.service.turn import Key, Turn
+from activedata.store.records import Detail, Entry, Version
+
+
+def change_link(turn: Turn, command: Command, key: Key | None) -> Entry:
+    """Links or unlinks, and logs that on both ends. Tags, facts and edges go to the first end, as an annotation."""
+    if not (command.tags or command.remove_tags or command.facts or command.derived_from or command.part_of):
+        return _change_link(turn, command, key)
+    with turn.ledger.all_or_nothing():
+        pinned = command.ends[0][2] or command.if_version
+        firing.annotate(turn, replace(command, name=ANNOTATE, if_version=pinned), None)
+        return _change_link(turn, command, key)
+
+
+def connected(start: int, links: Iterable[tuple[int, int]]) -> set[int]:
+    """The keys that the links join to this one."""
+    neighbours = defaultdict(list)
+    for low, high in links:
+        neighbours[low].append(high)
+        neighbours[high].append(low)
+    reached, frontier = {start}, [start]
+    while frontier:
+        found = set(neighbours[frontier.pop()]) - reached
+        reached |= found
+        frontier += found
+    return reached
+
+
+def _change_link(turn: Turn, command: Command, key: Key | None) -> Entry:
+    for model, _, _ in command.ends:
+        turn.catalog.net(model)
+    near, far = (turn.items.get(*end) for end in command.ends)
+    newest = turn.items.newest(near.model, near.id)
+    if command.ends[0][2] and command.if_version is None and newest is not None:
+        command = replace(command, if_version=newest.number)  # a named version cannot be stale
+    check_fresh(turn, command, newest)
+    if not command.ends[1][2]:
+        check_intended(turn, far)
+    if near.key == far.key:
+        raise InvalidInput(f"Both ends are {near.model} item {quote(near.id)}, and a link needs two.")
+
+    cycle, movers = _merge(turn, near, far) if command.name == LINK else _split(turn, near, far)
+    for version in movers:
+        if version.key not in (near.key, far.key):
+            turn.ledger.put_unlogged(replace(version, cycle=cycle), version)
+    moved = {version.key for version in movers}
+    near_after, far_after = (replace(end, cycle=cycle) if end.key in moved else end for end in (near, far))
+    entry = turn.notice(command.name, turn.at(command), near, near_after, Detail(far.ref, far.key), key=key)
+    turn.notice(command.name, turn.at(command), far, far_after, Detail(near.ref))
+    if command.name != LINK:
+        turn.ledger.relate()
+    return entry
+
+
+def _merge(turn: Turn, near: Version, far: Version) -> tuple[int, list[Version]]:
+    """The name of the joint life cycle, and the versions that must take it: those of the smaller one."""
+    if near.cycle == far.cycle:
+        return (near.cycle, []) if near.cycle else (turn.ledger.seq + 1, [near, far])
+    if near.cycle and far.cycle:
+        small, large = sorted((near, far), key=turn.items.lifecycle_size)
+    else:
+        small, large = (far, near) if near.cycle else (near, far)
+    return large.cycle, turn.items.lifecycle(small)
+
+
+def _split(turn: Turn, near: Version, far: Version) -> tuple[int, list[Version]]:
+    """A new name, and the versions that are cut off from the near end without this link."""
+    turn.ledger.relate()
+    versions = turn.items.lifecycle(near)
+    links = set(turn.ledger.relations.links([version.key for version in versions]))
+    cut = min(near.key, far.key), max(near.key, far.key)
+    if cut not in links:
+        indirect = " They are in one life cycle through other items." if far in versions else ""
+        raise Refused(f"{near} and {far} are not linked to each other.{indirect}")
+    kept = connected(near.key, links - {cut})
+    return turn.ledger.seq + 1, [version for version in versions if version.key not in kept]

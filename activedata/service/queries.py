@@ -1,0 +1,139 @@
+"""Reading items and events, a bounded page at a time."""
+
+from __future__ import annotations
+
+import heapq
+
+from activedata.errors import InvalidInput
+from activedata.net import facts
+from activedata.net.dealing import Tags, is_terminated, tags_of
+from activedata.net.guard import guard
+from activedata.service import subscriptions
+from activedata.service.deliveries import weight
+from activedata.service.ledger import Ledger
+from activedata.service.subscriptions import Filter
+from activedata.store.records import Entry, Record, Version
+from activedata.store.versions import ENDED, unpack_places
+
+PAGE = 2_000
+_PAGE_BYTES = 4 * 2**20
+
+
+class Search(Record):
+    """Which newest versions to find. Place, tags and age are judged on the same tokens."""
+
+    model: str | None = None
+    place: str | None = None
+    tags: Tags = ()
+    where: str | None = None
+    prefix: str = ""
+    live: bool | None = None
+    older_than: int | None = None
+
+
+class Found(Record):
+    versions: list[Version]
+    after: int
+    """The search is finished when this reaches `upto`."""
+    upto: int
+
+
+class Stretch(Record):
+    entries: list[Entry]
+    after: int
+    head: int
+
+
+class Trace(Record):
+    entries: list[Entry]
+    rest: list[int]
+
+
+def find(ledger: Ledger, now: int, search: Search, after: int, upto: int | None, limit: int) -> Found:
+    """The next matches in order of key. Versions begun after the first page are left out, so a search always ends."""
+    upto, limit = ledger.seq if upto is None else upto, min(limit, PAGE)
+    model, place = _where(ledger, search)
+    test = None if search.where is None else guard(search.where)
+    items, table = ledger.items, ledger.items.table
+
+    # Each index offers its next keys. The one whose offer reaches furthest is the most selective just here.
+    on_places = []
+    for name in [model] if model else ledger.catalog.nets:
+        combinations = [
+            places
+            for places in table.combinations(name)
+            if (place is None or place in unpack_places(places)) and search.live in (None, places != ENDED)
+        ]
+        on_places += table.keys_on(name, combinations, after, limit)
+    offers = [sorted(on_places)[:limit], *(table.keys_tagged(tag, after, limit) for tag in search.tags)]
+    keys = max(offers, key=lambda keys: (keys[-1] if len(keys) == limit else upto, -len(keys)))
+    reach = min(keys[-1], upto) if len(keys) == limit else upto
+
+    candidates = {version.key: version for version in table.by_key([key for key in keys if key <= reach])}
+    unsaved, tags = items.unsaved, frozenset(search.tags)
+    found, room = [], _PAGE_BYTES
+    for key in sorted(candidates.keys() | [key for key in unsaved if after < key <= reach]):
+        version = unsaved.get(key) or candidates[key]
+        tokens = version.tokens
+        if (model and version.model != model) or version.superseded:
+            continue
+        if search.older_than is not None:
+            tokens = tuple(
+                [t for t, since in zip(tokens, version.since, strict=True) if now - since > search.older_than]
+            )
+        if place is not None:
+            tokens = tuple([token for token in tokens if token.place == place])
+        if (
+            tokens
+            and tags.issubset(tags_of(tokens))
+            and search.live in (None, not is_terminated(tokens))
+            and version.id.startswith(search.prefix)
+            and (test is None or test.judge(tags_of(tokens), facts.unpack(version.facts), version.id))
+        ):
+            found.append(version)
+            room -= len(version.facts) + len(version.id) + 100 * len(version.tokens)
+            if len(found) == limit or room < 0:
+                return Found(found, key, upto)
+    return Found(found, reach, upto)
+
+
+def read(ledger: Ledger, filter: Filter, after: int | None) -> Stretch:
+    """The matching events in the next stretch of the log. With no `after`, only where the log ends."""
+    subscriptions.check_filter(ledger, filter)
+    if after is None or after >= ledger.seq:
+        return Stretch([], ledger.seq if after is None else after, ledger.seq)
+    matches, end = subscriptions.matcher(ledger, filter), min(ledger.seq, after + PAGE)
+    found, room = [], _PAGE_BYTES
+    for entry in ledger.log.between(after, end):
+        if matches(entry):
+            found.append(entry)
+            if (room := room - weight(entry)) < 0:
+                return Stretch(found, entry.seq, ledger.seq)
+    return Stretch(found, end, ledger.seq)
+
+
+def trace(ledger: Ledger, seqs: list[int]) -> Trace:
+    """Follows chains of history backwards from these events, newest first. `rest` is where to go on from."""
+    heap = sorted(-seq for seq in seqs)
+    found: list[Entry] = []
+    room = _PAGE_BYTES
+    while heap and len(found) < PAGE and room > 0:
+        if (entry := ledger.entry(-heapq.heappop(heap))) is not None:
+            found.append(entry)
+            room -= weight(entry)
+            if entry.previous:
+                heapq.heappush(heap, -entry.previous)
+    return Trace(found, [-seq for seq in heap])
+
+
+def _where(ledger: Ledger, search: Search) -> tuple[str | None, str | None]:
+    """The model and the bare place, either of which may have been given inside the other."""
+    model, place = search.model, search.place
+    if model is None and place is not None:
+        if "." not in place:
+            raise InvalidInput(f'Say which model the place belongs to, as in "storage.{place}".')
+        model = place.partition(".")[0]
+    if model is not None:
+        net = ledger.catalog.net(model)
+        place = None if place is None else net.place(place)
+    return model, place
