@@ -1,0 +1,88 @@
+"""Know where each piece of data is in its life, across every system that touches it, and run code when that changes."""
+
+from activedata.client.batch import Batch
+from activedata.client.claim import Claim
+from activedata.client.client import Client, connect
+from activedata.client.config import Config, stock_model
+from activedata.client.receipt import Receipt
+from activedata.client.values import (
+    DeadLetter,
+    Drained,
+    Event,
+    Item,
+    LifeCycle,
+    Match,
+    Members,
+    Pruned,
+    Registration,
+    Status,
+    Subscription,
+    Token,
+    Verified,
+)
+from activedata.errors import (
+    ActiveDataError,
+    AlreadyExists,
+    BatchError,
+    Claimed,
+    InvalidInput,
+    InvalidModel,
+    InvalidStore,
+    KeyReused,
+    NotEnabled,
+    OutcomeUnknown,
+    Refused,
+    Runaway,
+    Stale,
+    TimedOut,
+    Unavailable,
+    UnknownItem,
+    UnknownSubscription,
+)
+from activedata.net.model import Model, Transition
+from activedata.net.tagger import Tagger
+from activedata.service.tagging import Subject
+
+__all__ = [
+    "ActiveDataError",
+    "AlreadyExists",
+    "Batch",
+    "BatchError",
+    "Claim",
+    "Claimed",
+    "Client",
+    "Config",
+    "DeadLetter",
+    "Drained",
+    "Event",
+    "InvalidInput",
+    "InvalidModel",
+    "InvalidStore",
+    "Item",
+    "KeyReused",
+    "LifeCycle",
+    "Match",
+    "Members",
+    "Model",
+    "NotEnabled",
+    "OutcomeUnknown",
+    "Pruned",
+    "Receipt",
+    "Refused",
+    "Registration",
+    "Runaway",
+    "Stale",
+    "Status",
+    "Subject",
+    "Subscription",
+    "Tagger",
+    "TimedOut",
+    "Token",
+    "Transition",
+    "Unavailable",
+    "UnknownItem",
+    "UnknownSubscription",
+    "Verified",
+    "connect",
+    "stock_model",
+]

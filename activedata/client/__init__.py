@@ -1,0 +1,1 @@
+"""What users call: publishing, queries and the handler runner."""

@@ -1,0 +1,176 @@
+"""The client's queries. None of them writes, and each sees everything that was committed before it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from activedata import limits
+from activedata.client import values
+from activedata.client.session import Session
+from activedata.client.values import Event, Item, ItemRef, LifeCycle, VersionRef
+from activedata.errors import InvalidInput
+from activedata.net import facts, notation
+from activedata.net.guard import guard
+from activedata.net.model import Model
+from activedata.net.text import check_count, check_list, check_tags, check_text
+from activedata.net.times import SECOND, Duration, microseconds, moment
+from activedata.service.commands import check_ref
+from activedata.service.queries import PAGE, Search
+from activedata.service.subscriptions import Filter, selector
+from activedata.store.relations import ALL_MEMBERS
+
+Patterns = str | Iterable[str]
+
+
+class Reading:
+    """Queries that name an item show its newest version unless given `version`, and raise `UnknownItem`."""
+
+    _session: Session
+
+    def models(self) -> dict[str, Model]:
+        """The registered models, each at its newest revision."""
+        return {name: notation.from_json(name, text) for name, text in self._session.service.models()}
+
+    def item(self, model: str, id: str, *, version: int | None = None) -> Item:
+        return values.as_item(self._session.service.item(ref(model, id, version)))
+
+    def lifecycle(self, model: str, id: str, *, version: int | None = None) -> LifeCycle:
+        """The datum in every system. Any of its ids finds all of it."""
+        return values.as_lifecycle(self._session.service.lifecycle(ref(model, id, version)))
+
+    def history(self, model: str, id: str, *, version: int | None = None) -> list[Event]:
+        """The whole life cycle's events, oldest first."""
+        service, events = self._session.service, []
+        rest = [member.last for member in service.lifecycle(ref(model, id, version)) if member.last > member.pruned]
+        while rest:
+            page = service.trace(rest)
+            events += [values.as_event(entry, self._session.name) for entry in page.entries]
+            rest = page.rest
+        return events[::-1]
+
+    def enabled(self, model: str, id: str) -> list[str]:
+        """The item's transitions whose own arcs and guard let them fire now, by bare name."""
+        return self._session.service.enabled(ref(model, id))
+
+    def members(self, model: str, id: str, *, version: int | None = None) -> values.Members:
+        """How many items are `part_of` this one, in all and on each place."""
+        counts = self._session.service.members(ref(model, id, version))
+        return values.Members(counts.pop(ALL_MEMBERS, 0), counts)
+
+    def sources(self, model: str, id: str, *, version: int | None = None) -> list[VersionRef]:
+        """What the item was `derived_from`."""
+        return self._session.service.sources(ref(model, id, version))
+
+    def find(
+        self,
+        model: str | None = None,
+        *,
+        place: str | None = None,
+        tags: Iterable[str] = (),
+        where: str | None = None,
+        prefix: str | None = None,
+        live: bool | None = None,
+        older_than: Duration | None = None,
+    ) -> Iterator[Item]:
+        """The newest version of each matching item, in the order in which they began, fetched page by page.
+
+        `tags`, `where` and `older_than` (time on the place) are judged on the tokens that are on `place`. `prefix`
+        is the start of the id. `live` keeps only the items that have not terminated, or only those that have.
+        Versions that begin after the call are left out, so it is safe to publish while iterating.
+        """
+        search = Search(
+            None if model is None else check_text(model, "A model's name"),
+            None if place is None else check_text(place, "place"),
+            check_tags(tags),
+            None if where is None else guard(where).source,
+            check_text(prefix, "prefix", limits.ID_LENGTH) if prefix else "",
+            None if live is None else bool(live),
+            None if older_than is None else microseconds(older_than, "older_than"),
+        )
+        first = self._session.service.find(search, 0, None, 100)  # now, so that a mistake is raised here
+
+        def pages() -> Iterator[Item]:
+            page = first
+            yield from map(values.as_item, page.versions)
+            while page.after < page.upto:
+                page = self._session.service.find(search, page.after, page.upto, PAGE)
+                yield from map(values.as_item, page.versions)
+
+        return pages()
+
+    def event(self, seq: int) -> Event:
+        entry = self._session.service.entry(check_count(seq, "seq"))
+        if entry is None:
+            raise InvalidInput(f"There is no event {seq}: it has not happened yet, or has been pruned.")
+        return values.as_event(entry, self._session.name)
+
+    def follow(
+        self,
+        pattern: Patterns | None = None,
+        *,
+        tags: Iterable[str] = (),
+        where: str | None = None,
+        lifecycle: ItemRef | LifeCycle | None = None,
+        since: int | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[Event]:
+        """A passing stream of events, from now or after `since`. Without a pattern it has notices too.
+
+        It ends when the client is closed, or once it has caught up and had no event for `timeout` seconds. So
+        `follow(since=0, timeout=0)` reads the log. While it waits, it logs deadlines that pass.
+        """
+        session, wanted = self._session, event_filter(pattern, tags, where, lifecycle)
+        first = session.service.read(wanted, None if since is None else check_count(since, "since", least=0))
+
+        def stream() -> Iterator[Event]:
+            page, transport, quiet_since = first, session.transport, time.monotonic()
+            while True:
+                for entry in page.entries:
+                    yield values.as_event(entry, session.name)
+                    quiet_since = time.monotonic()
+                if session.closed:
+                    return
+                rung = transport.bell.rung
+                page = transport.service.read(wanted, page.after)
+                if not page.entries and page.after >= page.head:
+                    if timeout is not None and time.monotonic() - quiet_since >= timeout:
+                        return
+                    transport.service.tick()
+                    transport.bell.wait(rung, transport.poll_interval)
+
+        return stream()
+
+    def checkpoint(self, name: str, default: Any = None) -> Any:
+        """The value that a batch last stored under this name."""
+        packed = self._session.service.checkpoint(check_text(name, "A checkpoint's name"))
+        return default if packed is None else facts.unpack_value(packed)
+
+    def status(self) -> values.Status:
+        status = self._session.service.status()
+        keep = None if status.retention is None else status.retention / SECOND
+        return values.Status(status.seq, moment(status.now), keep, status.parked)
+
+
+def ref(model: str, id: str, version: int | None = None) -> VersionRef:
+    number = 0 if version is None else check_count(version, "version")
+    return check_text(model, "A model's name"), check_text(id, "An id", limits.ID_LENGTH), number
+
+
+def event_filter(
+    pattern: Patterns | None, tags: Iterable[str], where: str | None, lifecycle: ItemRef | LifeCycle | None
+) -> Filter:
+    patterns = () if pattern is None else [pattern] if isinstance(pattern, str) else check_list(pattern, "pattern")
+    if pattern is not None and not 0 < len(patterns) <= limits.TAGS:
+        raise InvalidInput(f'Give from 1 to {limits.TAGS} patterns. "*" matches every transition.')
+    if isinstance(lifecycle, LifeCycle):
+        lifecycle = lifecycle.items[0].model, lifecycle.items[0].id, lifecycle.items[0].version
+    wanted = Filter(
+        tuple(sorted({check_text(each, "A pattern") for each in patterns})),
+        check_tags(tags),
+        None if where is None else guard(where).source,
+        None if lifecycle is None else check_ref(lifecycle, "lifecycle"),
+    )
+    selector(wanted)
+    return wanted

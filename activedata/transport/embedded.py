@@ -1,0 +1,161 @@
+"""The service inside the caller's own process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from activedata import limits
+from activedata.errors import ActiveDataError, OutcomeUnknown, Unavailable
+from activedata.service.clock import Clock
+from activedata.service.commands import Outcome, Request
+from activedata.service.ledger import Ledger
+from activedata.service.service import Service
+from activedata.service.tagging import Plugin
+from activedata.service.verification import Replay, Verification
+from activedata.store.database import Database, Progress
+from activedata.store.locks import Attendance
+from activedata.store.sqlite import SQLite
+from activedata.transport.interface import Bell
+
+
+class _Job:
+    __slots__ = ("requests", "result")
+
+    def __init__(self, requests: list[Request]) -> None:
+        self.requests = requests
+        self.result: list[list[Outcome]] | BaseException | None = None
+
+
+class Embedded:
+    """A `Transport` on a SQLite file. Other processes' events are found by polling."""
+
+    poll_interval = 0.01
+
+    def __init__(
+        self, path: Path, *, create: bool, clock: Clock | None = None, taggers: Mapping[str, Plugin] | None = None
+    ) -> None:
+        with _fork_lock:
+            self._db = SQLite(path, create=create)
+            self.url, self.created, self.bell = self._db.name, self._db.created, Bell()
+            self._clock = clock or Clock()
+            self._attendance = Attendance(self._db.locks)
+            self.service = Service(self._db, self._attendance, self._clock, self.bell.ring, taggers)
+            self._jobs: deque[_Job] = deque()
+            self._finalizer = weakref.finalize(self, self._db.drop)
+            self._finalizer.atexit = False
+            _open.add(self)
+
+    def write(self, requests: list[Request]) -> list[list[Outcome]]:
+        job = _Job(requests)
+        self._jobs.append(job)
+        with self.service.lock:
+            if self.service.ledger.busy:  # called from inside a transaction, which the service will explain
+                self._jobs.remove(job)
+                return self.service.write(requests)
+            while job.result is None:
+                self._commit_some()
+        if isinstance(job.result, BaseException):
+            raise job.result
+        return job.result
+
+    def idle_until(self, moment: int) -> None:
+        self._clock.skip_to(moment)
+
+    def owns(self, path: Path) -> bool:
+        store = self._db.path
+        own = [store, *(Path(f"{store}-{suffix}") for suffix in ("wal", "shm", "journal"))]
+        real = Path(os.path.realpath(path))
+        return real in own or real.is_relative_to(self._db.locks) or any(_same_file(real, each) for each in own)
+
+    def verify(self, progress: Progress) -> Verification:
+        with self._reader() as db:
+            ledger = Ledger(db)
+            ledger.begin(write=False)
+            return Replay(ledger, progress).run()
+
+    def backup(self, target: Path, progress: Progress) -> None:
+        with self._reader() as db:
+            db.begin(write=False)
+            db.rows("SELECT 1 FROM head")  # pins the snapshot, so that publishers cannot make the copy start over
+            db.backup(target, progress)
+
+    def close(self) -> None:
+        with self.service.lock:
+            with contextlib.suppress(Unavailable):  # the log has everything, and saving only speeds up the next open
+                self.service.tidy()
+            self._db.close()
+
+    def _commit_some(self) -> None:
+        jobs = [self._jobs.popleft()]
+        requests = jobs[0].requests
+        if self._jobs:
+            size = sum(len(request.commands) for request in requests)
+            while self._jobs and size < limits.BATCH_ENTRIES:
+                jobs.append(self._jobs.popleft())
+                size += sum(len(request.commands) for request in jobs[-1].requests)
+            requests = [request for job in jobs for request in job.requests]
+        try:
+            outcomes = iter(self.service.write(requests))
+            for job in jobs:
+                job.result = [next(outcomes) for _ in job.requests]
+        except ActiveDataError as error:
+            for job in jobs:
+                job.result = type(error)(*error.args)
+        except BaseException as error:
+            for job in jobs:
+                job.result = OutcomeUnknown(
+                    f"The commit was interrupted by {error!r}. Send it again with the same key."
+                )
+            raise
+
+    @contextlib.contextmanager
+    def _reader(self) -> Iterator[Database]:
+        with _fork_lock, contextlib.closing(self._db.another()) as db:
+            yield db
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except OSError:
+        return False
+
+
+# SQLite keeps its record of file locks per process. A child that inherited an open connection would believe that it
+# holds its parent's locks, even on a new connection, and could lose commits. So no connection crosses a fork: each
+# is closed just before, and opens again when it is next used.
+_open: weakref.WeakSet[Embedded] = weakref.WeakSet()
+_fork_lock = threading.RLock()
+_paused: list[Embedded] = []
+
+
+def _before_fork() -> None:
+    _fork_lock.acquire()
+    for transport in list(_open):
+        transport.service.lock.acquire()
+        _paused.append(transport)
+        if not transport.service.ledger.busy:
+            transport._db.close()
+
+
+def _after_fork() -> None:
+    while _paused:
+        _paused.pop().service.lock.release()
+    _fork_lock.release()
+
+
+def _after_fork_in_child() -> None:
+    for transport in _paused:
+        transport._jobs.clear()
+        transport._attendance.disown()
+        transport.bell.__init__()  # type: ignore[misc]  # a thread that is gone may have held its lock
+    _after_fork()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)

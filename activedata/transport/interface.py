@@ -1,0 +1,60 @@
+"""What the client needs of any way to reach the service."""
+
+from __future__ import annotations
+
+import threading
+from pathlib import Path
+from typing import Protocol
+
+from activedata.service.commands import Outcome, Request
+from activedata.service.service import Service
+from activedata.service.verification import Verification
+from activedata.store.database import Progress
+
+
+class Bell:
+    """Wakes whoever waits for news. Read `rung` before looking for work, and pass it to `wait`: no ring is missed."""
+
+    def __init__(self) -> None:
+        self.rung = 0
+        self._condition = threading.Condition()
+
+    def ring(self) -> None:
+        with self._condition:
+            self.rung += 1
+            self._condition.notify_all()
+
+    def wait(self, rung: int, seconds: float) -> None:
+        with self._condition:
+            if self.rung == rung:
+                self._condition.wait(seconds)
+
+
+class Transport(Protocol):
+    """Safe from any thread, and after a fork."""
+
+    url: str
+    """For messages. It holds no password."""
+    created: bool
+    """Whether connecting made the store."""
+    bell: Bell
+    poll_interval: float
+    """Seconds after which there may be news that the bell has not announced."""
+
+    @property
+    def service(self) -> Service: ...
+
+    def write(self, requests: list[Request]) -> list[list[Outcome]]:
+        """Like the service's, but callers that arrive during a commit share the next one."""
+
+    def idle_until(self, moment: int) -> None:
+        """Says that there is nothing to do before then, which a test's clock takes as its cue."""
+
+    def owns(self, path: Path) -> bool:
+        """Whether the file is one of the store's own."""
+
+    def verify(self, progress: Progress) -> Verification: ...
+
+    def backup(self, target: Path, progress: Progress) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Adapters publish what other systems do to data. They use only the public client."""
