@@ -28,9 +28,10 @@ class Items:
         """Newest versions, and None for ids known to be unused. It holds at least every unsaved one."""
         self.unsaved: dict[int, Version] = {}
         # Indexes of the unsaved versions. They may hold keys that no longer belong, so readers check.
+        # Dictionaries of numbers stand in for sets, which the garbage collector would have to visit.
         self._past: defaultdict[Ref, dict[int, int]] = defaultdict(dict)
-        self._cycles: defaultdict[int, set[int]] = defaultdict(set)
-        self._standing: defaultdict[tuple[int, str, bool], set[int]] = defaultdict(set)
+        self._cycles: defaultdict[int, dict[int, None]] = defaultdict(dict)
+        self._standing: defaultdict[tuple[int, str, bool], dict[int, None]] = defaultdict(dict)
 
     def put(self, version: Version) -> None:
         self.unsaved[version.key] = version
@@ -39,12 +40,14 @@ class Items:
         else:
             self.cache[version.model, version.id] = version
         if version.cycle:
-            self._cycles[version.cycle].add(version.key)
+            self._cycles[version.cycle][version.key] = None
             ended = is_terminated(version.tokens)
             if version.superseded or ended:
-                self._standing[version.cycle, version.model, False].discard(version.key)
-            standing = self._standing[version.cycle, version.model, ended]
-            (standing.discard if version.superseded else standing.add)(version.key)
+                self._standing[version.cycle, version.model, False].pop(version.key, None)
+            if version.superseded:
+                self._standing[version.cycle, version.model, True].pop(version.key, None)
+            else:
+                self._standing[version.cycle, version.model, ended][version.key] = None
 
     def withdraw(self, version: Version) -> None:
         """Undoes the `put` that began this version. Any that it superseded must be put back next."""

@@ -17,6 +17,7 @@ from activedata.errors import Refused
 from activedata.net import notation
 from activedata.net.catalog import Catalog
 from activedata.service.items import Items
+from activedata.service.keys import Keys
 from activedata.store.database import Database
 from activedata.store.log import Log
 from activedata.store.records import Entry, Version, VersionRef
@@ -41,6 +42,7 @@ class Ledger:
         self.db = db
         self.log = Log(db)
         self.items = Items(db)
+        self.keys = Keys(db)
         self.relations = Relations(db)
         self.catalog = Catalog([])
         self.catalog_revision = -1
@@ -54,8 +56,6 @@ class Ledger:
         """When the first parked command runs out of time."""
         self.pending: list[Entry] = []
         """The events of this transaction that are not in the log yet."""
-        self.keys: dict[bytes, tuple[bytes, int] | None] = {}
-        """The keys that this transaction has looked up or used."""
         self.tally: Counter[tuple[VersionRef, str]] = Counter()
         self._definitions: list[tuple[str, str]] = []
         self._timed: dict[str, dict[str, int]] = {}
@@ -84,7 +84,7 @@ class Ledger:
     def commit(self) -> None:
         if self.pending or self._unlogged:
             self.spill()
-        self.keys.clear()
+        self.keys.looked_up.clear()
         self.db.commit()
 
     def abandon(self, error: BaseException) -> None:
@@ -92,7 +92,7 @@ class Ledger:
         if not isinstance(error, Refused) or self.pending or self._unlogged or self._written:
             self._epoch = self.catalog_revision = -1
         self.pending, self._related, self._unlogged, self._undo = [], 0, False, None
-        self.keys.clear()
+        self.keys.looked_up.clear()
         self.tally.clear()
         self.db.rollback()
 
@@ -101,7 +101,7 @@ class Ledger:
         self.seq = entry.seq
         self.pending.append(entry)
         if entry.key is not None:
-            self.keys[entry.key[0]] = entry.key[1], entry.seq
+            self.keys.unsaved[entry.key[0]] = entry.key[1], entry.seq
         if entry.item.key:
             self.put(entry.item, before)
 
@@ -145,7 +145,9 @@ class Ledger:
                     self.items.withdraw(version)
                 else:
                     self.items.put(before)
-            self.keys.update((entry.key[0], None) for entry in self.pending[count:] if entry.key)
+            for entry in self.pending[count:]:
+                if entry.key is not None:
+                    self.keys.unsaved.pop(entry.key[0], None)
             del self.pending[count:]
             self.tally.clear()
             self.seq, self._related = seq, count
@@ -158,7 +160,7 @@ class Ledger:
             self._undo = outer
 
     def relate(self) -> None:
-        """Brings the tables of links, edges, members and keys up to the last event, so that they can be read."""
+        """Brings the tables of links, edges and members up to the last event, so that they can be read."""
         self.relations.record(self.pending[self._related :])
         self._related = len(self.pending)
         if self.tally:
@@ -180,6 +182,7 @@ class Ledger:
         ):
             self._epoch += self._unlogged
             self.items.save(self.seq, self.due)
+            self.keys.save()
             self.db.rows("UPDATE head SET saved = ?, epoch = ?", self.seq, self._epoch)
             self._unlogged, self._tail_bytes = False, 0
             self._reset_next_due()
@@ -191,17 +194,6 @@ class Ledger:
     def is_tail_long(self) -> bool:
         """Whether saving now would spare whoever opens the store next a noticeable wait."""
         return self._tail_bytes > TAIL_BYTES // 64
-
-    def look_up_keys(self, keys: Sequence[bytes]) -> None:
-        if unknown := [key for key in keys if key not in self.keys]:
-            self.keys.update(dict.fromkeys(unknown))
-            self.keys.update(self.relations.keys(unknown))
-
-    def used(self, key: bytes) -> tuple[bytes, int] | None:
-        """The fingerprint and the seq with which the key was used, if it was."""
-        if key not in self.keys:
-            self.look_up_keys([key])
-        return self.keys[key]
 
     def entry(self, seq: int) -> Entry | None:
         if self.pending and seq >= self.pending[0].seq:
@@ -265,6 +257,7 @@ class Ledger:
                     if version.key and not version.superseded and (version.model, version.id) in items.cache:
                         items.cache[version.model, version.id] = version
             items.mark_saved(saved)
+            self.keys.mark_saved()
             self.seq, self._tail_bytes = saved, 0
             self._reset_next_due()
         size = self.log.bytes_after(self.seq)
@@ -277,6 +270,8 @@ class Ledger:
             if version.key:
                 items.put(version)
                 self._expect(version)
+            if entry.key is not None:
+                self.keys.unsaved[entry.key[0]] = entry.key[1], entry.seq
         self.seq, self._epoch = head, epoch
 
     def _empty_cache(self) -> None:

@@ -14,6 +14,7 @@ from activedata.net.dealing import is_terminated
 from activedata.net.times import moment, spell
 from activedata.service import firing
 from activedata.service.commands import Command, Outcome, Parked, Request
+from activedata.service.keys import REUSABLE
 from activedata.service.ledger import Ledger
 from activedata.service.turn import Key, Turn
 from activedata.store.records import Entry, Record, Ref, Refusal
@@ -62,9 +63,6 @@ def fire_or_park(turn: Turn, command: Command, key: Key | None) -> Entry | Parke
         "parked", [(key[0], command.model, command.id, turn.at(command), ledger.serial(), waiting.expires, body)]
     )
     ledger.db.rows("UPDATE head SET parked = parked + 1")
-    ledger.relate()
-    ledger.db.rows("DELETE FROM keys WHERE key = ?", _refusal_key(key[0]))  # from an earlier wait under this key
-    ledger.keys.pop(_refusal_key(key[0]), None)
     ledger.next_expiry = min(ledger.next_expiry, waiting.expires)
     return Parked(key[0])
 
@@ -90,9 +88,9 @@ def outcome(ledger: Ledger, ticket: bytes) -> Outcome:
     """What became of a parked command."""
     if ledger.db.rows("SELECT 1 FROM parked WHERE key = ?", ticket):
         return Parked(ticket)
-    used = ledger.used(_refusal_key(ticket)) or ledger.used(ticket)
-    entry = used and ledger.entry(used[1])
-    if not entry:
+    seqs = [used[1] for key in (ticket, _refusal_key(ticket)) if (used := ledger.keys.use(key))]
+    entry = ledger.entry(max(seqs)) if seqs else None
+    if entry is None:
         return Refusal("Refused", "The parked command has ended, and retention has dropped its outcome.")
     return entry.detail.refusal if entry.detail and entry.detail.refusal else entry
 
@@ -139,7 +137,7 @@ def _resume(turn: Turn, waiting: Waiting) -> bool:
     """Fires or refuses a parked command. Returns False if it must go on waiting."""
     ledger, command, own = turn.ledger, waiting.command, turn.aside(waiting.request)
     try:
-        if (used := ledger.used(waiting.key[0])) is not None:  # it has been published directly in the meantime
+        if (used := ledger.keys.use(waiting.key[0])) is not None:  # it has been published directly in the meantime
             if used[0] != waiting.key[1]:
                 raise KeyReused(f"The key {quote(command.key)} was used for another command while this one waited.")
         elif waiting.expires < turn.now:
@@ -177,4 +175,4 @@ def _attempt(turn: Turn, command: Command, key: Key | None) -> Entry | None:
 
 
 def _refusal_key(ticket: bytes) -> bytes:
-    return b"r" + ticket
+    return REUSABLE + ticket

@@ -112,7 +112,7 @@ def _sweep(ledger: Ledger, state: Pruning) -> Pruning:
 
     ledger.save()  # the tail that other processes replay must have no gaps
     dropped = ledger.log.sift(swept, end, keep)
-    ledger.relations.drop_keys(dropped)
+    ledger.keys.drop(dropped)
     ledger.db.rows("UPDATE head SET swept = ?, dropped = dropped + ?", end, len(dropped))
     return replace(state, swept=end, events=state.events + len(dropped))
 
@@ -128,6 +128,5 @@ def _is_over(version: Version, horizon: int) -> bool:
 def _needed(ledger: Ledger) -> set[int]:
     """The versions that dead letters are about, and those whose keys would make a redrive apply once."""
     dead = [seq for (seq,) in ledger.db.rows("SELECT DISTINCT seq FROM dead_letters ORDER BY seq")]
-    sql = "SELECT seq FROM keys WHERE key > ? AND key < ?"
-    effects = [seq for cause in dead for (seq,) in ledger.db.rows(sql, handler_keys(cause), handler_keys(cause + 1))]
+    effects = [seq for cause in dead for seq in ledger.keys.saved_between(handler_keys(cause), handler_keys(cause + 1))]
     return {entry.item.key for seq in sorted(dead + effects) if (entry := ledger.entry(seq))}

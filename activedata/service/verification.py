@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from activedata.errors import InvalidStore, quote
 from activedata.net.dealing import Tokens, is_terminated
+from activedata.service.keys import REUSABLE
 from activedata.service.ledger import Ledger
 from activedata.store import relations, versions
 from activedata.store.database import Progress, Row
@@ -70,11 +71,12 @@ class Replay:
             for entry in entries:
                 self._replay(entry)
             keyed = {entry.key[0]: (entry.key[1], entry.seq) for entry in entries if entry.key}
-            stored = ledger.relations.keys(list(keyed))
-            keys += len(stored)
-            # The key of a parked command's refusal is given up when the command is parked again.
-            for key in (key for key in keyed if stored.get(key) != keyed[key] and not key.startswith(b"r")):
-                self._report(f"The key of event {keyed[key][1]} is not recorded.")
+            ledger.keys.prefetch(list(keyed))
+            for key, use in keyed.items():
+                keys += use[1] <= ledger.items.saved
+                if ledger.keys.use(key) != use and not key.startswith(REUSABLE):
+                    self._report(f"The key of event {use[1]} is not recorded.")
+            ledger.keys.looked_up.clear()
             edges.update(hash(edge) for entry in entries for edge in relations.edges_of(entry))
             self._progress(start + _STEP, 2 * ledger.seq + _STEP)
         if self._events + self._dropped != ledger.seq:

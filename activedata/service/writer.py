@@ -43,7 +43,7 @@ class Writer:
                 if step and step.transition.starts and c.new_id:
                     refs.append((step.transition.starts, c.new_id))
             ledger.items.prefetch(refs)
-            ledger.look_up_keys([commands.caller_key(c.key) for c in every if c.key is not None])
+            ledger.keys.prefetch([commands.caller_key(c.key) for c in every if c.key is not None])
         outcomes = [self._run(self.turn(now, request)) for request in requests]
         if self.has_chores(now):
             self.do_chores(now)
@@ -100,7 +100,7 @@ class Writer:
         return outcome
 
     def _once(self, turn: Turn, command: Command, key: Key) -> Outcome:
-        used = self._ledger.used(key[0])
+        used = self._ledger.keys.use(key[0])
         if used is None or (entry := self._ledger.entry(used[1])) is None:
             return self._perform(turn, command, key)
         first = entry.item

@@ -1,4 +1,4 @@
-"""Links, edges, member counts and keys. Each follows from the log, and is written in the commit that logs it."""
+"""Links, edges and member counts. Each follows from the log, and is written in the commit that logs it."""
 
 from __future__ import annotations
 
@@ -43,8 +43,6 @@ class Relations:
 
     def record(self, entries: Sequence[Entry]) -> None:
         """Writes what these events add. An unlink must be the last of them to touch the links."""
-        if keys := sorted([(*entry.key, entry.seq) for entry in entries if entry.key]):
-            self._db.insert("keys", keys)
         detailed = [entry for entry in entries if entry.detail]
         if edges := [edge for entry in detailed for edge in edges_of(entry)]:
             self._db.many("INSERT INTO edges VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", edges)
@@ -81,11 +79,3 @@ class Relations:
 
     def drop_links(self, keys: Iterable[int]) -> None:
         self._db.many("DELETE FROM links WHERE high = ?", [(key,) for key in keys])
-
-    def keys(self, keys: Sequence[bytes]) -> dict[bytes, tuple[bytes, int]]:
-        """The fingerprint and seq of each of these keys that has been used."""
-        rows = self._db.among("SELECT key, fingerprint, seq FROM keys WHERE key IN (*)", keys)
-        return {key: (fingerprint, seq) for key, fingerprint, seq in rows}
-
-    def drop_keys(self, entries: Iterable[Entry]) -> None:
-        self._db.many("DELETE FROM keys WHERE key = ?", [(entry.key[0],) for entry in entries if entry.key])

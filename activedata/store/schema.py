@@ -24,12 +24,12 @@ CREATE TABLE models (
 
 CREATE TABLE versions (
     key INTEGER PRIMARY KEY, model TEXT NOT NULL, id TEXT NOT NULL, past INTEGER NOT NULL,
-    places TEXT NOT NULL, cycle INTEGER, due INTEGER, state BLOB NOT NULL
+    places TEXT NOT NULL, cycle INTEGER NOT NULL, due INTEGER NOT NULL, state BLOB NOT NULL
 );
 CREATE UNIQUE INDEX versions_by_id ON versions (model, id, past);
 CREATE INDEX versions_by_place ON versions (model, places);
-CREATE INDEX versions_by_cycle ON versions (cycle, model, places) WHERE cycle IS NOT NULL;
-CREATE INDEX versions_by_due ON versions (due) WHERE due IS NOT NULL;
+CREATE INDEX versions_by_cycle ON versions (cycle, model, places) WHERE cycle > 0;
+CREATE INDEX versions_by_due ON versions (due) WHERE due > 0;
 CREATE TABLE tags (tag TEXT NOT NULL, key INTEGER NOT NULL, PRIMARY KEY (tag, key)) WITHOUT ROWID;
 
 CREATE TABLE links (low INTEGER NOT NULL, high INTEGER NOT NULL, PRIMARY KEY (high, low)) WITHOUT ROWID;

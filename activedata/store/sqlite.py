@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import sqlite3
 import tempfile
@@ -59,6 +60,7 @@ _NETWORK_FILE_SYSTEMS = frozenset(
     ]
 )
 _LIST_LENGTH = 250
+_ROWS = 64
 _PATIENCE = 30.0
 
 
@@ -134,8 +136,14 @@ class SQLite:
             raise self._explain(error) from error
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
-        if rows:
-            self.many(f"INSERT INTO {table} VALUES ({_marks(len(rows[0]))})", rows)
+        if not rows:
+            return
+        # A statement for many rows at once is about twice as fast per row.
+        one, whole = f"({_marks(len(rows[0]))})", len(rows) - len(rows) % _ROWS
+        if whole:
+            bundles = [tuple(itertools.chain(*rows[start : start + _ROWS])) for start in range(0, whole, _ROWS)]
+            self.many(f"INSERT OR FAIL INTO {table} VALUES {','.join([one] * _ROWS)}", bundles)
+        self.many(f"INSERT INTO {table} VALUES {one}", rows[whole:])
 
     def update(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         if rows:

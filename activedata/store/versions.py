@@ -65,22 +65,22 @@ class Versions:
         return self._decoded(self._db.rows("SELECT state FROM versions WHERE key > ? ORDER BY key LIMIT ?", key, limit))
 
     def in_cycle(self, cycle: int) -> list[Version]:
-        return self._decoded(self._db.rows("SELECT state FROM versions WHERE cycle = ?", cycle))
+        return self._decoded(self._db.rows("SELECT state FROM versions WHERE cycle > 0 AND cycle = ?", cycle))
 
     def cycle_size(self, cycle: int) -> int:
-        return int(self._db.rows("SELECT count(*) FROM versions WHERE cycle = ?", cycle)[0][0])
+        return int(self._db.rows("SELECT count(*) FROM versions WHERE cycle > 0 AND cycle = ?", cycle)[0][0])
 
     def standing(self, cycle: int, model: str, terminated: bool) -> list[Version]:
         """The life cycle's newest versions in a model, either live or terminated. Past ones are not visited."""
-        sql = f"SELECT state FROM versions WHERE cycle = ? AND model = ? AND places {'=' if terminated else '>'} ?"
+        sql = f"SELECT state FROM versions WHERE cycle > 0 AND cycle = ? AND model = ? AND places {'=' if terminated else '>'} ?"
         return self._decoded(self._db.rows(sql, cycle, model, ENDED))
 
     def due_by(self, now: int, limit: int) -> list[Version]:
-        sql = "SELECT state FROM versions WHERE due < ? ORDER BY due LIMIT ?"
+        sql = "SELECT state FROM versions WHERE due > 0 AND due < ? ORDER BY due LIMIT ?"
         return self._decoded(self._db.rows(sql, now, limit))
 
     def next_due(self) -> int | None:
-        due: int | None = self._db.rows("SELECT min(due) FROM versions WHERE due IS NOT NULL")[0][0]
+        due: int | None = self._db.rows("SELECT min(due) FROM versions WHERE due > 0")[0][0]
         return due
 
     def combinations(self, model: str) -> list[str]:
@@ -112,27 +112,27 @@ class Versions:
         old = [version for version in ordered if version.key <= saved]
         new = ordered[len(old) :]
         retagged = [version for version in old if version.retagged > saved or version.superseded]
-        if retagged:
-            self._untag(self.by_key([version.key for version in retagged]))
+        had, has = set(tag_rows(self.by_key([version.key for version in retagged]))), set(tag_rows(retagged))
+        self._untag(had - has)
         self._db.update("versions", ["past"], [(v.number, v.key) for v in old if v.superseded])
         self._db.update(
             "versions",
             ["places", "cycle", "due", "state"],
-            [(places_of(v), v.cycle or None, due(v), encode(v), v.key) for v in old],
+            [(places_of(v), v.cycle, due(v) or 0, encode(v), v.key) for v in old],
         )
         self._db.insert("versions", [self.row(version, due) for version in new])
-        self._db.insert("tags", sorted(tag_rows(retagged + new)))
+        self._db.insert("tags", [*sorted(has - had), *tag_rows(new)])
 
     def delete(self, versions: Sequence[Version]) -> None:
-        self._untag(versions)
+        self._untag(tag_rows(versions))
         self._db.many("DELETE FROM versions WHERE key = ?", [(version.key,) for version in versions])
 
     @staticmethod
     def row(v: Version, due: Due) -> Row:
-        return v.key, v.model, v.id, v.number if v.superseded else 0, places_of(v), v.cycle or None, due(v), encode(v)
+        return v.key, v.model, v.id, v.number if v.superseded else 0, places_of(v), v.cycle, due(v) or 0, encode(v)
 
-    def _untag(self, versions: Iterable[Version]) -> None:
-        self._db.many("DELETE FROM tags WHERE tag = ? AND key = ?", tag_rows(versions))
+    def _untag(self, rows: Iterable[Row]) -> None:
+        self._db.many("DELETE FROM tags WHERE tag = ? AND key = ?", sorted(rows))
 
     def _decoded(self, rows: list[Row]) -> list[Version]:
         states = [state for (state,) in rows]
