@@ -1,0 +1,154 @@
+"""The writing verbs: `activedata create`, `publish`, `annotate`, `link` and `unlink`.
+
+None creates a store: one with no models could only refuse them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from activedata import Event
+from activedata.cli import phrases, records
+from activedata.cli.arguments import DURATION, FACT, TIME, mapping, reference
+from activedata.cli.options import json_option, open_client, url_option, wants_json
+from activedata.cli.output import answer, emit_json
+from activedata.errors import quote
+
+_SHARED = [
+    click.option("--tag", "tags", multiple=True, metavar="TAG", help="Add a tag."),
+    click.option("--remove-tag", "remove_tags", multiple=True, metavar="TAG", help="Remove a tag."),
+    click.option(
+        "--fact",
+        "facts",
+        multiple=True,
+        type=FACT,
+        help="Set a fact. 2048, 0.5 and true keep their types; 007, 1e5 and all else is text. NAME:=JSON is exact.",
+    ),
+    click.option("--remove-fact", "remove_facts", multiple=True, metavar="NAME", help="Remove a fact."),
+    click.option("--derived-from", multiple=True, nargs=2, metavar="MODEL ID", help="It was made from that item."),
+    click.option("--part-of", multiple=True, nargs=2, metavar="MODEL ID", help="It is a member of that item."),
+    click.option("--at", type=TIME, help="When it happened, if not now: 2031-05-17T09:30:00Z."),
+    click.option("--key", metavar="KEY", help="Apply once: a repeat with this key gives the first result."),
+    click.option("--if-version", type=click.IntRange(0), metavar="N", help="Refuse unless it is at this version."),
+    url_option,
+    json_option,
+]
+replica_option = click.option(
+    "--replica", "replicas", multiple=True, type=click.IntRange(1), metavar="N", help="A token to act on, by number."
+)
+
+
+def verb_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The options of every verb. The command hands them on to `_keywords`."""
+    for option in reversed(_SHARED):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("model")
+@click.argument("id")
+@click.option("--exist-ok", is_flag=True, help="If the item is live already, give it the tags and facts.")
+@verb_options
+def create(model: str, id: str, exist_ok: bool, **options: Any) -> None:
+    """Begin an item, with one token on Created."""
+    _confirm(open_client().create(model, id, exist_ok=exist_ok, **_keywords(**options)))
+
+
+@click.command()
+@click.argument("transition")
+@click.argument("id")
+@click.option("--new-id", metavar="ID", help="The id of the item that the transition starts.")
+@click.option("--new-fact", "new_facts", multiple=True, type=FACT, help="A fact of the item that it starts.")
+@click.option("--overwrite", is_flag=True, help="The item that it starts replaces a live one.")
+@replica_option
+@click.option("--park", type=DURATION, help="If it cannot fire yet, leave it in the store to wait for this long.")
+@verb_options
+def publish(
+    transition: str,
+    id: str,
+    new_id: str | None,
+    new_facts: tuple[tuple[str, Any], ...],
+    overwrite: bool,
+    replicas: tuple[int, ...],
+    park: str | None,
+    **options: Any,
+) -> None:
+    """Fire a transition, such as storage.write, on an item.
+
+    Without --park, exit status 0 means that it has fired and is on disk.
+    """
+    keywords = _keywords(**options)
+    keywords.update(
+        new_id=new_id, new_facts=mapping(new_facts, "new fact") or None, overwrite=overwrite, replicas=replicas or None
+    )
+    ad = open_client()
+    if park is None:
+        _confirm(ad.publish(transition, id, **keywords))
+    elif (receipt := ad.submit(transition, id, park=park, **keywords)).parked:
+        sentence = f"Parked {transition} for {quote(id)}. It fires if it becomes enabled within {park}."
+        answer(sentence, {"parked": True, "transition": transition, "id": id})
+    else:
+        _confirm(receipt.result())
+
+
+@click.command()
+@click.argument("model")
+@click.argument("id")
+@replica_option
+@verb_options
+def annotate(model: str, id: str, replicas: tuple[int, ...], **options: Any) -> None:
+    """Change an item's tags, facts or edges without firing."""
+    keywords = _keywords(**options)
+    if not any(keywords[name] for name in ("tags", "remove_tags", "facts", "derived_from", "part_of")):
+        raise click.UsageError("Say what to change, as with --tag or --fact.")
+    _confirm(open_client().annotate(model, id, replicas=replicas or None, **keywords))
+
+
+@click.command()
+@click.argument("first", nargs=2, metavar="MODEL ID")
+@click.argument("second", nargs=2, metavar="MODEL ID")
+@verb_options
+def link(first: tuple[str, str], second: tuple[str, str], **options: Any) -> None:
+    """Say that two items are the same datum.
+
+    MODEL@N names an earlier version. The options apply to the first item.
+    """
+    _confirm(open_client().link(reference(*first), reference(*second), **_keywords(**options)))
+
+
+@click.command()
+@click.argument("first", nargs=2, metavar="MODEL ID")
+@click.argument("second", nargs=2, metavar="MODEL ID")
+@verb_options
+def unlink(first: tuple[str, str], second: tuple[str, str], **options: Any) -> None:
+    """Take back a link between two items.
+
+    MODEL@N names an earlier version. The options apply to the first item.
+    """
+    _confirm(open_client().unlink(reference(*first), reference(*second), **_keywords(**options)))
+
+
+def _keywords(
+    facts: tuple[tuple[str, Any], ...],
+    remove_facts: tuple[str, ...],
+    derived_from: tuple[tuple[str, str], ...],
+    part_of: tuple[tuple[str, str], ...],
+    **as_given: Any,
+) -> dict[str, Any]:
+    return {
+        "facts": mapping([*facts, *((name, None) for name in remove_facts)], "fact") or None,
+        "derived_from": [reference(*pair) for pair in derived_from],
+        "part_of": [reference(*pair) for pair in part_of],
+        **as_given,
+    }
+
+
+def _confirm(event: Event) -> None:
+    if wants_json():
+        emit_json(records.event(event))
+    else:
+        click.echo(phrases.event_line(event))
