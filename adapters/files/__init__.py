@@ -1,0 +1,20 @@
+"""Real files as items: the stock model `file`, the resolver that gives files their ids, and the watcher."""
+
+from activedata.adapters.files.content import checksum
+from activedata.adapters.files.folder import Folder
+from activedata.adapters.files.locations import Address, Location, Locations, escape_path, unescape_path
+from activedata.adapters.files.model import FILE
+from activedata.adapters.files.watcher import Summary, Watcher
+
+__all__ = [
+    "FILE",
+    "Address",
+    "Folder",
+    "Location",
+    "Locations",
+    "Summary",
+    "Watcher",
+    "checksum",
+    "escape_path",
+    "unescape_path",
+]

@@ -1,0 +1,114 @@
+"""What is in a folder now. Nothing here opens a file, and "could not look" is never taken for "not there"."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Callable
+
+import attrs
+
+from activedata.adapters.files.content import Stamp
+from activedata.adapters.files.folder import Folder
+
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+@attrs.define
+class Listing:
+    files: dict[str, Stamp] = attrs.Factory(dict)
+    folders: set[str] = attrs.Factory(set)
+    unreadable: dict[str, str] = attrs.Factory(dict)
+    """The system's reason, by path."""
+    skipped: int = 0
+    """Ignored names, links, and whatever else is neither a regular file nor a folder."""
+
+
+class Disk:
+    """Sees regular files only, and never through a symbolic link. `store` is the URL of the store that `owns` knows."""
+
+    def __init__(self, folder: Folder, store: str, owns: Callable[[str], bool]) -> None:
+        self._folder = folder
+        self._store = os.path.basename(os.path.realpath(store))
+        self._owns = owns
+
+    def walk(self) -> Listing:
+        listing, folders = Listing(), [self._folder.path]
+        while folders:
+            listing.folders.add(folder := folders.pop())
+            try:
+                with os.scandir(folder) as entries:
+                    for entry in entries:
+                        self._take(entry, listing, folders)
+            except OSError as error:
+                if error.errno not in _ABSENT:
+                    listing.unreadable[folder] = reason(error)
+        return listing
+
+    def wants(self, path: str) -> bool:
+        """Whether a walk would go as far as this path."""
+        if not path.startswith(self._folder.top):
+            return False
+        while path != self._folder.path:
+            parent, name = os.path.split(path)
+            if self._skips(path, name):
+                return False
+            path = parent
+        return True
+
+    def _take(self, entry: os.DirEntry[str], listing: Listing, folders: list[str]) -> None:
+        try:
+            if self._skips(entry.path, entry.name):
+                listing.skipped += 1
+            elif stat.S_ISREG((status := entry.stat(follow_symlinks=False)).st_mode):
+                listing.files[entry.path] = Stamp.of(status)
+            elif stat.S_ISDIR(status.st_mode):
+                folders.append(entry.path)
+            else:
+                listing.skipped += 1
+        except OSError as error:
+            if error.errno not in _ABSENT:
+                listing.unreadable[entry.path] = reason(error)
+
+    def _skips(self, path: str, name: str) -> bool:
+        return self._folder.skips(path, name) or (name.startswith(self._store) and self._owns(path))
+
+
+class Probe:
+    """Looks at single paths, as a walk would see them. It remembers folders, so use one for one moment only."""
+
+    def __init__(self) -> None:
+        self._direct: dict[str, bool] = {}
+
+    def __call__(self, path: str) -> Stamp | None:
+        """None if there is certainly no regular file at the path. Raises `OSError` if there is no telling."""
+        try:
+            status = os.lstat(path)
+        except OSError as error:
+            if error.errno in _ABSENT:
+                return None
+            raise
+        folder = os.path.dirname(path)
+        if folder not in self._direct:
+            self._direct[folder] = os.path.realpath(folder) == folder
+        return Stamp.of(status) if stat.S_ISREG(status.st_mode) and self._direct[folder] else None
+
+
+def open_for_writing(top: str) -> set[str]:
+    """The files below `top` that a process has open to write, as far as Linux lets this user see."""
+    found = set()
+    with contextlib.suppress(OSError):
+        for process in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError):
+                for number in os.listdir(f"/proc/{process}/fd"):
+                    link = f"/proc/{process}/fd/{number}"
+                    with contextlib.suppress(OSError):
+                        if (path := os.readlink(link)).startswith(top) and os.lstat(link).st_mode & stat.S_IWUSR:
+                            found.add(path)
+    return found
+
+
+def reason(error: OSError) -> str:
+    return error.strerror or str(error)

@@ -1,0 +1,134 @@
+"""A watched folder's settings: which names in it are data, and when a file is complete."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import os
+import re
+from collections.abc import Iterable
+
+import attrs
+
+from activedata import Config, InvalidInput, limits
+from activedata.errors import quote
+from activedata.net.notation import check_table
+from activedata.net.text import check_list, check_text
+from activedata.net.times import SECOND, Duration, microseconds
+
+_TEMPORARY = (
+    *("*.partial", "*.part", "*.filepart", "*.crdownload", "*.tmp", "*~", ".*.sw[a-p]"),
+    *(".nfs[0-9a-f]???????*", ".fuse_hidden*", ".~tmp~", ".rsync-partial", "_temporary"),
+)
+# Six random characters are hardly ever all small letters, and the end of ".env.backup" is.
+_RSYNC = r"(?s:\..+\.(?![a-z]{6})[A-Za-z0-9]{6})\Z"
+_NOTHING = "(?!)"
+
+
+def _real(path: str | os.PathLike[str]) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\x00" in os.fspath(path):
+        raise InvalidInput(f"A watched folder is given by its path, not by {quote(path)}.")
+    return os.path.realpath(path)
+
+
+def _settle(duration: Duration) -> float:
+    return microseconds(duration, "settle") / SECOND
+
+
+def _rescan(duration: Duration) -> float:
+    if not (length := microseconds(duration, "rescan")):
+        raise InvalidInput('rescan must be longer than zero, as "1m" is.')
+    return length / SECOND
+
+
+def _patterns(patterns: Iterable[str]) -> tuple[str, ...]:
+    return tuple(check_text(pattern, "A pattern in ignore") for pattern in check_list(patterns, "ignore"))
+
+
+@attrs.frozen(slots=False)
+class Folder:
+    """A folder to watch, with everything below it.
+
+    A file is complete once it has not changed for `settle`, no process that the watcher can see has it open for
+    writing, and its `marker` exists beside it: a name such as "_SUCCESS", "{name}.done" or "{stem}.ok". The whole
+    folder is scanned every `rescan`. `ignore` holds shell-style patterns for the names of files and folders or,
+    if they have a slash, for their paths from here. Temporary names are ignored too, unless `ignore_temporary` is
+    false.
+    """
+
+    path: str = attrs.field(converter=_real)
+    settle: float = attrs.field(default=5.0, converter=_settle, kw_only=True)
+    rescan: float = attrs.field(default=60.0, converter=_rescan, kw_only=True)
+    marker: str | None = attrs.field(default=None, kw_only=True)
+    ignore: tuple[str, ...] = attrs.field(default=(), converter=_patterns, kw_only=True)
+    ignore_temporary: bool = attrs.field(default=True, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.ignore_temporary, bool):
+            raise InvalidInput(f"ignore_temporary must be true or false, not {quote(self.ignore_temporary)}.")
+        if self.marker is not None:
+            own = re.sub(r"\{name\}|\{stem\}", "", check_text(self.marker, "marker"))
+            if not own.strip(".") or re.search(r"[/{}*]", own):
+                raise InvalidInput(
+                    'marker must name a file beside the data, as "_SUCCESS", "{name}.done" and "{stem}.ok" do, '
+                    f"not {quote(self.marker)}."
+                )
+
+    @classmethod
+    def from_config(cls, config: Config | None = None) -> list[Folder]:
+        """The `[watch.NAME]` tables of a configuration, by default the nearest. Raises `InvalidInput`."""
+        config = config or Config.find()
+        with config.blame():
+            tables = config.tables.get("watch", {})
+            if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+                raise InvalidInput("Each watched folder has a table with a name of its own, such as [watch.landing].")
+            return [_folder(f"[watch.{name}]", table, config) for name, table in tables.items()]
+
+    @functools.cached_property
+    def top(self) -> str:
+        """What the paths of its files start with."""
+        return os.path.join(self.path, "")
+
+    def skips(self, path: str, name: str) -> bool:
+        """Whether to pass over a file or folder, given that the one it is in is not passed over."""
+        return bool(self._names.match(name) or (self._paths and self._paths.match(path, len(self.top))))
+
+    def is_marker(self, name: str) -> bool:
+        return bool(self._markers.match(name))
+
+    def lacks_marker(self, path: str) -> bool:
+        if self.marker is None:
+            return False
+        folder, name = os.path.split(path)
+        marker = self.marker.format(name=name, stem=os.path.splitext(name)[0])
+        return not os.path.exists(os.path.join(folder, marker))
+
+    @functools.cached_property
+    def _markers(self) -> re.Pattern[str]:
+        if self.marker is None:
+            return re.compile(_NOTHING)
+        return re.compile("(?s:" + ".+".join(map(re.escape, re.split(r"\{\w+\}", self.marker))) + r")\Z")
+
+    @functools.cached_property
+    def _names(self) -> re.Pattern[str]:
+        globs = [pattern.rstrip("/") for pattern in self.ignore if "/" not in pattern.rstrip("/")]
+        temporary = [_RSYNC, *map(fnmatch.translate, _TEMPORARY)] if self.ignore_temporary else []
+        return re.compile("|".join([self._markers.pattern, *temporary, *map(fnmatch.translate, globs)]))
+
+    @functools.cached_property
+    def _paths(self) -> re.Pattern[str] | None:
+        globs = [pattern.removeprefix("./").strip("/") for pattern in self.ignore if "/" in pattern.rstrip("/")]
+        return re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
+
+
+def _folder(where: str, table: dict[str, object], config: Config) -> Folder:
+    if "model" in table:
+        raise InvalidInput(f"{where}: A folder has its location's model. Move model to a [locations.NAME] table.")
+    fields = dict(check_table(table, attrs.fields_dict(Folder), where))
+    try:
+        if "path" not in fields:
+            raise InvalidInput('It needs the folder, as in path = "/data/landing".')
+        path = os.path.expanduser(check_text(fields.pop("path"), "path", limits.ID_LENGTH))
+        return Folder(config.folder / path, **fields)
+    except InvalidInput as error:
+        raise InvalidInput(f"{where}: {error}") from None

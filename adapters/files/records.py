@@ -1,0 +1,203 @@
+"""What the store says about a folder's files.
+
+The copy in memory only says which files are worth a look. Every command is decided on a record fetched just
+before the file is looked at, and is conditional on that record's version, so several watchers can share a folder.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from os.path import normpath
+from typing import Any, NamedTuple
+
+from activedata import Batch, BatchError, Client, Event, Item, Refused, UnknownItem
+from activedata.adapters.files.content import Content, Stamp
+from activedata.adapters.files.locations import Locations, decode, escape_path
+from activedata.adapters.files.model import READY, family
+from activedata.net.model import CREATED, TERMINATED
+
+_PLAIN = re.compile(r"(?:/[\w~-][\w.~-]*)+", re.ASCII)
+
+
+class Record(NamedTuple):
+    """A live item."""
+
+    model: str
+    id: str
+    version: int
+    places: tuple[str, ...]
+    checksum: str | None
+    stamp: Stamp | None
+    """As the file was when it was read (the fact `stat`) or, before that, when it was noticed (`seen`)."""
+    settled: bool
+    """Whether there is nothing to do while the file keeps that stamp."""
+
+    @property
+    def expected(self) -> bool:
+        """Whether someone has announced a file that no watcher has seen yet. Its absence is no removal."""
+        return self.stamp is None and CREATED in self.places
+
+
+class Records:
+    def __init__(self, ad: Client, locations: Locations, folder: str, report: Callable[[Event], None]) -> None:
+        self._ad = ad
+        self._locations = locations
+        self._report = report
+        self._regions = locations.within(folder)
+        self._models = ad.models()
+        self._seq: int | None = None
+        self._doubts: dict[tuple[str, tuple[str, ...]], bool] = {}
+        self.known: dict[str, Record] = {}
+
+    def forget(self) -> None:
+        """Makes the next `catch_up` start afresh."""
+        self._seq = None
+
+    def catch_up(self) -> set[str]:
+        """The paths whose items someone else has changed since the last call."""
+        since, self._seq = self._seq, self._ad.status().seq
+        if since is None:
+            self._load()
+        if since is None or since == self._seq:
+            return set()
+        self._models, self._doubts = self._ad.models(), {}
+        patterns = {f"{region.model}.*" for region in self._regions.values()}
+        events = self._ad.follow(patterns, since=since, timeout=0)
+        return {path for event in events if (path := self._path(event.model, event.id)) and self._is_news(path, event)}
+
+    def item(self, path: str) -> Item | None:
+        """The live item, fresh from the store."""
+        address = self._locations.resolve_real(path)
+        with contextlib.suppress(UnknownItem):
+            if (item := self._ad.item(address.model, address.id)).live:
+                self.known[path] = self._record(item)
+                return item
+        self.known.pop(path, None)
+        return None
+
+    def fetch(self, path: str) -> Record | None:
+        return self.known[path] if self.item(path) else None
+
+    @contextlib.contextmanager
+    def changes(self, atomic: bool = False) -> Iterator[Changes]:
+        """One commit. A refusal is not raised, but left in `refused`: most mean that another watcher was first."""
+        batch = self._ad.batch(atomic)
+        changes = Changes(self, batch, self._locations)
+        with contextlib.suppress(BatchError), batch:
+            yield changes
+        for path, result in zip(changes.paths, batch.results, strict=True):
+            if isinstance(result, Refused):
+                changes.refused.setdefault(path, result)
+            else:
+                self._report(result)
+        for path in set(changes.paths):
+            self.fetch(path)
+
+    def family(self, record: Record, name: str) -> list[str]:
+        return family(self._models[record.model], name, record.places)
+
+    def _load(self) -> None:
+        self._models, self._doubts, self.known = self._ad.models(), {}, {}
+        for region in set(self._regions.values()):
+            for item in self._ad.find(region.model, prefix=f"{region.id}/", live=True):
+                if path := self._path(item.model, item.id):
+                    self.known[path] = self._record(item)
+
+    def _path(self, model: str, id: str) -> str | None:
+        """The path of an item, if it is one of this folder's and is spelt as the resolver would."""
+        for top, region in self._regions.items():
+            if model == region.model and id.startswith(f"{region.id}/"):
+                rest = id[len(region.id) :]
+                if len(self._regions) == 1 and _PLAIN.fullmatch(rest):
+                    return top + rest
+                path = top + decode(rest)
+                address = self._locations.resolve_real(path)
+                if (address.model, address.id) == (model, id) and "\x00" not in path and path == normpath(path):
+                    return path
+        return None
+
+    def _is_news(self, path: str, event: Event) -> bool:
+        record = self.known.get(path)
+        if any(token.place == TERMINATED for token in event.produced):
+            return record is not None
+        return (
+            record is None
+            or (record.version, record.stamp) != (event.version, _stamp(event.facts))
+            or any(token.place not in record.places for token in event.produced)
+        )
+
+    def _record(self, item: Item) -> Record:
+        places, facts = tuple([token.place for token in item.tokens]), item.facts
+        if (unsure := self._doubts.get((item.model, places))) is None:
+            unsure = CREATED in places or bool(family(self._models[item.model], "confirm", places))
+            self._doubts[item.model, places] = unsure
+        settled = not unsure and "stat" in facts and "checksum" in facts
+        return Record(item.model, item.id, item.version, places, facts.get("checksum"), _stamp(facts), settled)
+
+
+class Changes:
+    """The watcher's observations, as commands."""
+
+    def __init__(self, records: Records, batch: Batch, locations: Locations) -> None:
+        self._records = records
+        self._batch = batch
+        self._locations = locations
+        self.paths: list[str] = []
+        """The file that each entry is about."""
+        self.refused: dict[str, Refused] = {}
+
+    def create(self, path: str, stamp: Stamp, facts: dict[str, Any] | None = None, **options: Any) -> None:
+        address = self._locations.resolve_real(path)
+        self.paths.append(path)
+        self._batch.create(address.model, address.id, facts=(facts or {}) | _noticed(path, stamp), **options)
+
+    def link(self, path: str, former: Item) -> None:
+        address = self._locations.resolve_real(path)
+        self.paths.append(path)
+        self._batch.link((address.model, address.id), (former.model, former.id, former.version))
+
+    def differ(self, path: str, record: Record, stamp: Stamp) -> None:
+        """The file is not known to be as its record says, and has not been read yet."""
+        if record.expected:
+            self._annotate(path, record, _noticed(path, stamp))
+        elif record.checksum is not None or READY in record.places:
+            if record.stamp is not None and record.stamp.size != stamp.size:
+                self.modify(path, record, stamp)
+            elif record.stamp != stamp:
+                self.doubt(path, record)
+
+    def doubt(self, path: str, record: Record) -> None:
+        for name in self._records.family(record, "doubt"):
+            self.publish(name, path, record)
+
+    def modify(self, path: str, record: Record, stamp: Stamp) -> None:
+        self.publish("modify", path, record, _noticed(path, stamp))
+
+    def complete(self, path: str, record: Record, stamp: Stamp, content: Content) -> None:
+        """The file has been read, and nothing in its record says that it should hold something else."""
+        facts: dict[str, Any] = {"path": escape_path(path), "size": stamp.size, "checksum": content.checksum}
+        facts |= {"content_type": content.type, "stat": str(stamp), "seen": None}
+        names = ["ready"] if CREATED in record.places else self._records.family(record, "confirm")
+        for name in names:
+            self.publish(name, path, record, facts)
+        if not names:
+            self._annotate(path, record, facts)
+
+    def publish(self, name: str, path: str, record: Record, facts: dict[str, Any] | None = None) -> None:
+        self.paths.append(path)
+        self._batch.publish(f"{record.model}.{name}", record.id, facts=facts, if_version=record.version)
+
+    def _annotate(self, path: str, record: Record, facts: dict[str, Any]) -> None:
+        self.paths.append(path)
+        self._batch.annotate(record.model, record.id, facts=facts, if_version=record.version)
+
+
+def _noticed(path: str, stamp: Stamp) -> dict[str, Any]:
+    """Never `stat`: that vouches for the checksum, so only a command that carries a checksum may set it."""
+    return {"path": escape_path(path), "seen": str(stamp)}
+
+
+def _stamp(facts: dict[str, Any]) -> Stamp | None:
+    return Stamp.parse(facts.get("stat") or facts.get("seen"))
