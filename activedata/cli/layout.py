@@ -15,6 +15,7 @@ import click
 _SAMPLE = 500
 _WIDEST_COLUMN = 32
 _WIDEST_PAGE = 120
+_OWN_SIGNS = str.maketrans("", "", "→×…")
 
 
 def dim(text: str) -> str:
@@ -32,7 +33,7 @@ def alert(text: str) -> str:
 def width(text: str) -> int:
     """How many terminal cells the text takes."""
     plain = click.unstyle(text) if "\x1b" in text else text
-    if plain.isascii():
+    if plain.isascii() or plain.translate(_OWN_SIGNS).isascii():
         return len(plain)
     from rich.cells import cell_len
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from activedata import Event, Token
+from activedata import Event, NotEnabled, Token
 from activedata.cli.failures import reworded
 from activedata.cli.layout import alert
 from activedata.cli.output import safe
@@ -25,7 +26,7 @@ def count(number: int, noun: str) -> str:
 def age(span: timedelta) -> str:
     """Roughly, in at most two units: "45s", "3h12m", "400d"."""
     seconds = max(0, int(span.total_seconds()))
-    for (unit, size), (smaller, step) in zip(_UNITS, _UNITS[1:], strict=False):
+    for (unit, size), (smaller, step) in itertools.pairwise(_UNITS):
         if whole := seconds // size:
             rest = seconds % size // step
             return f"{whole}{unit}{rest}{smaller}" if rest and whole < 10 else f"{whole}{unit}"
@@ -36,10 +37,14 @@ def local(moment: datetime) -> str:
     return moment.astimezone().replace(tzinfo=None).isoformat(" ", "seconds")
 
 
-def fact(name: str, value: object) -> str:
-    """Text is quoted only where it could be taken for something else."""
+def fact(name: str, value: object, longest: int | None = None) -> str:
+    """Text is quoted only where it could be taken for something else. One past `longest` loses its middle."""
     bare = isinstance(value, str) and _BARE_TEXT.fullmatch(value)
-    return safe(f"{name}={value if bare else json.dumps(value, ensure_ascii=False)}")
+    text = safe(f"{name}={value if bare else json.dumps(value, ensure_ascii=False)}")
+    if longest is None or len(text) <= longest:
+        return text
+    end = longest // 3
+    return f"{text[: longest - end - 1]}…{text[-end:]}"
 
 
 def item(ref: Ref) -> str:
@@ -75,7 +80,12 @@ def relation(event: Event) -> str:
 
 
 def remark(event: Event) -> str:
-    return safe(reworded(event.note))
+    """What was refused and why, which deadline passed, or which tagger failed."""
+    refusal = event.refusal
+    if refusal is None:
+        return safe(event.note)
+    reason = "; ".join(refusal.missing) if isinstance(refusal, NotEnabled) else reworded(str(refusal))
+    return safe(reason if reason.startswith(f"{event.note} ") else f"{event.note}: {reason}")
 
 
 def event_line(event: Event, seq_width: int = 0, kind_width: int = 0) -> str:

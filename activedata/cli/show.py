@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
+
 import click
 
-from activedata import Client
+from activedata import Client, InvalidInput, InvalidModel, UnknownItem
 from activedata.cli.listing import mention_alarms
-from activedata.cli.options import json_option, open_client, url_option, wants_json
+from activedata.cli.options import json_option, load_config, open_client, url_option, wants_json
 from activedata.cli.output import emit_json
 from activedata.cli.story import Story
+from activedata.errors import quote
 
 
 @click.command()
@@ -38,4 +42,24 @@ def print_story(ad: Client, model: str, id: str) -> None:
 
 
 def _identify(ad: Client, model: str, id: str) -> str:
-    return id
+    """The id as typed, if there is such an item. Failing that, the id of the file that it names."""
+    if _exists(ad, model, id):
+        return id
+    from activedata.adapters.files import Locations
+
+    locations = Locations.from_config(load_config())
+    try:
+        address = locations.resolve(Path(id) if os.path.lexists(id) else id)  # a local name may hold a colon
+    except InvalidInput:
+        return id
+    if address.model != model and not _exists(ad, model, address.id) and _exists(ad, address.model, address.id):
+        raise UnknownItem(f"There is no {model} item {quote(id)}. That file is an item of the model {address.model}.")
+    return address.id if address.model == model or _exists(ad, model, address.id) else id
+
+
+def _exists(ad: Client, model: str, id: str) -> bool:
+    try:
+        ad.item(model, id)
+    except (UnknownItem, InvalidInput, InvalidModel):  # if it is a mistake, asking for the story will say so
+        return False
+    return True

@@ -13,14 +13,15 @@ import click
 from activedata import Client, Event, Item, Members, Token
 from activedata.cli import phrases, records
 from activedata.cli.deadlines import Deadlines
-from activedata.cli.layout import alert, bold, dim, listed, pad, paragraph
+from activedata.cli.layout import alert, bold, dim, listed, pad, paragraph, width
 from activedata.cli.output import safe
 from activedata.net.model import TERMINATED
 from activedata.net.times import spell
 
 _ITEMS, _EVENTS, _EDGES = 20, 40, 8
 _COLOURS = "cyan", "magenta", "blue", "yellow"
-_LABEL = 15
+_LABEL, _MOVE = 15, 22
+_FACT, _PAST_FACT = 80 - _LABEL, 44
 
 VersionRef = tuple[str, str, int]
 
@@ -107,7 +108,8 @@ class Story:
             self._field("" if index else "on", words)
         if uniform:
             self._field("tags", listed(map(safe, sorted(item.tags))))
-        self._field("facts", [phrases.fact(*pair) for pair in item.facts.items()], gap="  ")
+        longest = None if self._whole else _FACT
+        self._field("facts", [phrases.fact(*pair, longest) for pair in item.facts.items()], gap="  ")
         if members.total:
             counts = [f"{number:,} on {place}" for place, number in sorted(members.marking.items())]
             self._field("members", listed([f"{members.total:,} in all", *counts]))
@@ -150,7 +152,7 @@ class Story:
         return pad(badge, len(f"[{len(self._numbers)}]")) + " "
 
     def _print_history(self) -> None:
-        told = list(zip(self._events, _news(self._events), strict=True))
+        told = list(zip(self._events, _news(self._events, None if self._whole else _PAST_FACT), strict=True))
         if not told:
             click.echo("\n  " + dim("Its events have been pruned."))
             return
@@ -158,6 +160,7 @@ class Story:
             click.echo("\n  " + _left_out(len(told) - _EVENTS, "earlier event"))
             told = told[-_EVENTS:]
         kinds = max(len(event.transition) for event, _ in told)
+        moves = min(max(width(self._move(event)) for event, _ in told), _MOVE)
         seqs = len(f"#{told[-1][0].seq}")
         for day, group in itertools.groupby(told, key=lambda pair: pair[0].at.astimezone().strftime("%a %Y-%m-%d %Z")):
             click.echo(f"\n  {dim(day)}")
@@ -165,7 +168,7 @@ class Story:
                 when = dim(f"{event.at.astimezone():%H:%M:%S} {f'#{event.seq}':>{seqs}}")
                 lead = f"  {when} {self._badge(_ref(event))}{pad(phrases.kind(event), kinds)}  "
                 cause = "" if event.cause is None else f" after #{event.cause}"
-                words = [phrases.movement(event), self._relation(event), dim(f"by {safe(event.publisher)}{cause}")]
+                words = [pad(self._move(event), moves), dim(f"by {safe(event.publisher)}{cause}")]
                 indent = len("  00:00:00 ") + seqs + 5
                 paragraph(lead, filter(None, words), indent=indent, gap="  ")
                 if news:
@@ -173,13 +176,14 @@ class Story:
                 if event.note:
                     paragraph(" " * indent, phrases.remark(event).split(" "))
 
-    def _relation(self, event: Event) -> str:
-        if event.linked is None or event.linked not in self._numbers or len(self._numbers) == 1:
-            return phrases.relation(event)
-        return f"{phrases.relation(event).partition(' ')[0]} {self._badge(event.linked).rstrip()}"
+    def _move(self, event: Event) -> str:
+        relation = phrases.relation(event)
+        if event.linked in self._numbers and len(self._numbers) > 1:
+            relation = f"{relation.partition(' ')[0]} {self._badge(event.linked).rstrip()}"
+        return f"{phrases.movement(event)} {relation}".strip()
 
 
-def _news(events: Sequence[Event]) -> Iterator[list[str]]:
+def _news(events: Sequence[Event], longest: int | None) -> Iterator[list[str]]:
     """What each event changed, besides the marking."""
     facts: dict[VersionRef, dict[str, Any]] = {}
     for event in events:
@@ -193,7 +197,7 @@ def _news(events: Sequence[Event]) -> Iterator[list[str]]:
             words += [f"+{safe(tag)}" for tag in sorted({tag for old, new in pairs for tag in new - old})]
             words += [f"-{safe(tag)}" for tag in sorted({tag for old, new in pairs for tag in old - new})]
         known, facts[_ref(event)] = facts.get(_ref(event), {}), event.facts
-        words += [phrases.fact(name, value) for name, value in event.facts.items() if known.get(name) != value]
+        words += [phrases.fact(name, new, longest) for name, new in event.facts.items() if known.get(name) != new]
         words += [f"{safe(name)} removed" for name in known if name not in event.facts]
         for label, edges in (("part of", event.part_of), ("derived from", event.derived_from)):
             if edges:
