@@ -60,7 +60,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
 
 def paragraph(lead: str, words: Iterable[str], *, indent: int | None = None, gap: str = " ") -> None:
     """Writes the words after the lead, going on to further lines at `indent`, by default under the first word."""
-    room = min(shutil.get_terminal_size().columns, _WIDEST_PAGE) if sys.stdout.isatty() else 80
+    room = min(shutil.get_terminal_size().columns, _WIDEST_PAGE) if sys.stdout and sys.stdout.isatty() else 80
     indent = width(lead) if indent is None else indent
     line, joint = lead, ""
     for word in words:
