@@ -73,6 +73,7 @@ class Hints:
                     if not os.path.samestat(root, os.stat(self._folder.path)):
                         break
             except Exception as error:  # noqa: BLE001 - no folder, no watches left, a name that is not UTF-8, ...
+                listening |= "Unable to decode path" in str(error)  # that was a notification
                 if not (listening or warned or isinstance(error, FileNotFoundError)):
                     warned = True
                     logger(__name__).warning("no notifications, only scans", folder=self._folder.path, error=str(error))

@@ -55,7 +55,7 @@ class Renames:
 
         `stamps` are the sources' as they were last seen.
         """
-        contents = {}
+        contents: dict[str, tuple[Stamp, Content]] = {}
         for group in _groups(pairs):
             for _ in range(_TRIES):  # a refusal means that another watcher is at the same work
                 self._doubt(group, stamps)

@@ -93,7 +93,8 @@ class Settling:
         """Has the next files that are due read in the background, unless some are being read."""
         if self._job is not None:
             return
-        now, room, chosen = time.monotonic(), _BYTES_PER_JOB, []
+        now, room = time.monotonic(), _BYTES_PER_JOB
+        chosen: list[tuple[str, Wait]] = []
         for path, wait in self.waits.items():
             if wait.due > now:
                 continue
