@@ -7,32 +7,33 @@ from collections import Counter
 from collections.abc import Sequence
 from contextvars import ContextVar
 
-from activedata.service.commands import Command, Origin, Outcome, act
-from activedata.store.records import Entry, Refusal
+from activedata.service.commands import Command, Origin
+from activedata.service.repeats import act
+from activedata.store.records import Entry
 
 
 class Handling:
     """One run of one handler."""
 
-    __slots__ = ("_accepted", "entry", "over", "store", "subscription")
+    __slots__ = ("_asked", "entry", "over", "store", "subscription")
 
     def __init__(self, store: str, subscription: str, entry: Entry) -> None:
         self.store = store
         self.subscription = subscription
         self.entry = entry
         self.over = False
-        self._accepted: Counter[bytes] | None = None
+        self._asked: Counter[bytes] | None = None
 
     def origin(self, commands: Sequence[Command]) -> Origin:
-        accepted = self._accepted
-        repeats = {done: accepted[done] for done in map(act, commands) if done in accepted} if accepted else {}
-        return Origin(self.subscription, self.entry.seq, self.entry.item.key, self.entry.chain, repeats)
+        asked = self._asked
+        attempts = {deed: asked[deed] for deed in map(act, commands) if deed in asked} if asked else {}
+        return Origin(self.subscription, self.entry.seq, self.entry.item.key, self.entry.chain, attempts)
 
-    def count(self, commands: Sequence[Command], outcomes: Sequence[Outcome]) -> None:
-        if self._accepted is None:
-            self._accepted = Counter()
-        pairs = zip(commands, outcomes, strict=True)
-        self._accepted.update(act(c) for c, outcome in pairs if c.key is None and not isinstance(outcome, Refusal))
+    def count(self, commands: Sequence[Command]) -> None:
+        """Notes commands that the service has answered, with an event or a refusal."""
+        if self._asked is None:
+            self._asked = Counter()
+        self._asked.update(act(command) for command in commands if command.key is None)
 
 
 current: ContextVar[Handling | None] = ContextVar("activedata_handling", default=None)

@@ -64,5 +64,5 @@ class Session:
             self.outbox.flush()
         [outcomes] = self.transport.write([request])
         if request.origin is not None and (run := handling(self.store)):
-            run.count(commands, outcomes)
+            run.count(commands)
         return outcomes

@@ -30,18 +30,13 @@ def qualified(step: Step, tokens: Tokens, known: facts.Packed, id: str) -> Token
 
 def unmet_conditions(step: Step, tokens: Tokens, around: Surroundings) -> list[str]:
     """The read arcs, inhibitor arcs and member counts that stand in the way."""
-
-    def marked(place: str) -> int:
-        model, _, bare = place.rpartition(".")
-        return around.others(model, bare) if model else sum(token.place == bare for token in tokens)
-
     unmet = []
     for place, need in step.transition.requires:
-        if (have := marked(place)) < need:
+        if (have := _marked(place, tokens, around)) < need:
             unit = "linked item" if "." in place else "token"
             unmet.append(f"it requires {_count(need, unit)} on {place} and {_there(have)}")
     for place, bar in step.transition.unless:
-        if marked(place) >= bar:
+        if _marked(place, tokens, around) >= bar:
             unmet.append(f"it is inhibited while {place} is marked")
     for place, quorum in step.transition.members:
         have, total = around.members(place)
@@ -70,6 +65,11 @@ def unmet_inputs(step: Step, tokens: Tokens, known: facts.Packed, id: str, repli
     return unmet + [
         f"replica {number} is not a token that it can take" for number in replicas if number not in takeable
     ]
+
+
+def _marked(place: str, tokens: Tokens, around: Surroundings) -> int:
+    model, _, bare = place.rpartition(".")
+    return around.others(model, bare) if model else sum(token.place == bare for token in tokens)
 
 
 def _such(step: Step) -> str:

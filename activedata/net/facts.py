@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -19,12 +20,25 @@ from activedata.net.text import check_text
 
 Packed = bytes
 NONE: Packed = b""
+_NIL = msgpack.packb(None)
 _HINTS = {"datetime": " Use its isoformat().", "date": " Use its isoformat().", "bytes": " Use its hex()."}
+
+
+class _Packers(threading.local):
+    """Making a packer costs more than using one, and one cannot be shared between threads."""
+
+    def __init__(self) -> None:
+        self.pack = msgpack.Packer().pack
+
+
+_packers = _Packers()
 
 
 def pack(facts: object, what: str = "facts") -> Packed:
     """Checks a user's facts, and packs them."""
-    if type(facts) is not dict and not isinstance(facts, Mapping):
+    if type(facts) is dict and _is_flat(facts):
+        return _pack(dict(sorted(facts.items())), what)
+    if not isinstance(facts, Mapping):
         raise InvalidInput(f"{what} must be a mapping of names to values, not {type(facts).__name__} {quote(facts)}.")
     return _pack(_plain_mapping(facts, what, 0, [limits.FACTS_BYTES]), what)
 
@@ -47,6 +61,8 @@ def merge(known: Packed, news: Packed) -> Packed:
     """Merges by key. A value of None removes its fact."""
     if not news:
         return known
+    if not known and _NIL not in news:
+        return news
     merged = unpack(known) | unpack(news)
     return _pack({name: merged[name] for name in sorted(merged) if merged[name] is not None}, "The item's facts")
 
@@ -58,8 +74,23 @@ def only(known: Packed, names: Iterable[str]) -> Packed:
     return _pack({name: value for name, value in unpack(known).items() if name in names}, "facts")
 
 
+def _is_flat(facts: dict[Any, Any]) -> bool:
+    """Whether these are a few short strings and small numbers, as most facts are, and so need no closer look."""
+    if len(facts) > 100:
+        return False
+    for name, value in facts.items():
+        if not (type(name) is str and name.isidentifier() and len(name) <= limits.LABEL_LENGTH):
+            return False
+        if type(value) is str:
+            if len(value) > limits.FACTS_BYTES or not value.isascii() or "\x00" in value:
+                return False
+        elif type(value) is not int or not -(2**63) <= value < 2**63:
+            return False
+    return True
+
+
 def _pack(facts: dict[str, Any], what: str) -> Packed:
-    return _sized(msgpack.packb(facts), what) if facts else NONE
+    return _sized(_packers.pack(facts), what) if facts else NONE
 
 
 def _sized(packed: bytes, what: str) -> bytes:

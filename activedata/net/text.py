@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -49,10 +50,21 @@ def check_list(value: object, what: str) -> tuple[Any, ...]:
 
 def check_tags(value: object, what: str = "tags") -> tuple[str, ...]:
     """Tags in their stored form: sorted, without repeats."""
-    tags = {check_text(tag, "A tag") for tag in check_list(value, what)}
+    given = check_list(value, what)
+    try:
+        return _usual_tags(given, what) if len(given) <= 16 else _check_tags(given, what)
+    except TypeError:  # one of them cannot be hashed
+        return _check_tags(given, what)
+
+
+def _check_tags(given: tuple[Any, ...], what: str) -> tuple[str, ...]:
+    tags = {check_text(tag, "A tag") for tag in given}
     if len(tags) > limits.TAGS:
         raise InvalidInput(f"{what} has {len(tags):,} tags, and the limit is {limits.TAGS}.")
     return tuple(sorted(tags))
+
+
+_usual_tags = functools.lru_cache(maxsize=1_024)(_check_tags)
 
 
 def check_count(value: object, what: str, least: int = 1, most: int = 2**62) -> int:

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-
-import msgspec
-
 from activedata import errors, limits
 from activedata.errors import InvalidInput, Refused, quote
 from activedata.net.dealing import Tags, Tokens
@@ -13,8 +9,6 @@ from activedata.net.text import check_count, check_list, check_text
 from activedata.store.records import Chain, Entry, Record, Refusal, VersionRef
 
 CREATE, ANNOTATE, LINK, UNLINK = "create", "annotate", "link", "unlink"
-
-_encode = msgspec.msgpack.Encoder().encode
 
 
 class Command(Record):
@@ -57,8 +51,8 @@ class Origin(Record):
     """The key of the version that the handler's event is about."""
     chain: Chain | None
     """How handlers led to that event."""
-    repeats: dict[bytes, int] = {}
-    """How many times this run has already had each of the request's `act`s accepted."""
+    attempts: dict[bytes, int] = {}
+    """How many times this run has already asked for each of the request's `act`s."""
 
 
 class Request(Record):
@@ -82,34 +76,6 @@ class Parked(Record, tag=2):
 
 
 Outcome = Entry | Refusal | Parked
-
-
-def act(command: Command) -> bytes:
-    """What a handler's command does, whatever its payload: the verb or transition, and the item."""
-    far_ends = [end[:2] for end in command.ends]
-    return _digest(_encode((command.model, command.name, command.id, far_ends)), 16)
-
-
-def caller_key(key: str) -> bytes:
-    """A caller's key as it is stored. Short ones keep their order, which keeps runs of them together on disk."""
-    text = key.encode()
-    return b"k" + text if len(text) <= 200 else b"K" + _digest(text, 20)
-
-
-def handler_keys(cause: int) -> bytes:
-    """The prefix of the keys of all that handlers publish in answer to an event."""
-    return b"h" + cause.to_bytes(8)
-
-
-def handler_key(origin: Origin, act: bytes, occurrence: int) -> bytes:
-    return handler_keys(origin.cause) + _digest(_encode((origin.subscription, act, occurrence)), 16)
-
-
-def fingerprint(c: Command) -> bytes:
-    """Equal for a command and its retry. When it happened, how long it may wait and a dealer's choice may differ."""
-    replicas = c.replicas if c.if_tokens is None else ()
-    what = c.model, c.name, c.id, c.new_id, c.ends, c.replace, c.if_version, replicas
-    return _digest(_encode((what, c.tags, c.remove_tags, c.facts, c.new_facts, c.derived_from, c.part_of)), 8)
 
 
 def check_ref(value: object, what: str) -> VersionRef:
@@ -142,7 +108,3 @@ def as_error(refusal: Refusal) -> Refused:
         return errors.NotEnabled(refusal.message, refusal.missing, refusal.marking, refusal.enabled)
     kind = getattr(errors, refusal.kind, Refused)
     return kind(refusal.message) if isinstance(kind, type) and issubclass(kind, Refused) else Refused(refusal.message)
-
-
-def _digest(data: bytes, size: int) -> bytes:
-    return hashlib.blake2b(data, digest_size=size).digest()

@@ -189,7 +189,7 @@ class _Around:
 
     def others(self, model: str, place: str) -> int:
         linked = self._turn.items.neighbours(self._item, model, terminated=place == TERMINATED)
-        return sum(any(token.place == place for token in other.tokens) for other in linked)
+        return len({other.key for other in linked for token in other.tokens if token.place == place})
 
     def members(self, place: str) -> tuple[int, int]:
         self._turn.ledger.relate()

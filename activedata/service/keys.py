@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterable, Sequence
 
 from activedata.store.database import Database
@@ -12,6 +13,17 @@ Use = tuple[bytes, int]
 
 REUSABLE = b"r"
 """The prefix of keys that only point at an event, and that a later event may take over."""
+_HANDLER = b"h"
+_FIRST = bytes(4)
+
+
+def handler_keys(cause: int) -> bytes:
+    """The prefix of the keys of all that handlers publish in answer to an event."""
+    return _HANDLER + cause.to_bytes(8)
+
+
+def handler_key(cause: int, deed: bytes, occurrence: int) -> bytes:
+    return handler_keys(cause) + deed + occurrence.to_bytes(len(_FIRST))
 
 
 class Keys:
@@ -22,6 +34,21 @@ class Keys:
         self.unsaved: dict[bytes, Use] = {}
         self.looked_up: dict[bytes, Use | None] = {}
         """What the table has, as far as this transaction has asked."""
+        self._recurring: dict[bytes, list[bytes]] = {}
+        """The unsaved keys of handlers' second and later occurrences, in order, by what precedes the occurrence."""
+
+    def add(self, key: bytes, fingerprint: bytes, seq: int) -> None:
+        self.unsaved[key] = fingerprint, seq
+        if key.startswith(_HANDLER) and not key.endswith(_FIRST):
+            bisect.insort(self._recurring.setdefault(key[: -len(_FIRST)], []), key)
+
+    def is_overtaken(self, key: bytes) -> bool:
+        """Whether the key of a later occurrence of the same handler's deed has been used."""
+        prefix = key[: -len(_FIRST)]
+        known = self._recurring.get(prefix, [])
+        if any(later in self.unsaved for later in known[bisect.bisect(known, key) :]):
+            return True
+        return bool(self._db.rows("SELECT 1 FROM keys WHERE key > ? AND key < ? LIMIT 1", key, prefix + b"\xff"))
 
     def prefetch(self, keys: Sequence[bytes]) -> None:
         if unknown := sorted([key for key in keys if key not in self.unsaved and key not in self.looked_up]):
@@ -49,6 +76,7 @@ class Keys:
 
     def mark_saved(self) -> None:
         self.unsaved.clear()
+        self._recurring.clear()
         self.looked_up.clear()
 
     def drop(self, entries: Iterable[Entry]) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -24,7 +24,8 @@ from activedata.store.records import Entry, Version, VersionRef
 from activedata.store.relations import Relations, counted_on
 
 NEVER = 2**63 - 1
-TAIL_BYTES = 12 * 2**20
+TAIL_BYTES = 24 * 2**20
+TAIL_EVENTS = 65_536
 """How much log may gather before the item tables are saved. It bounds the time that opening a store takes."""
 CACHE_BYTES = 48 * 2**20
 """How many packed bytes may pass into the cache of items before it is emptied."""
@@ -101,7 +102,7 @@ class Ledger:
         self.seq = entry.seq
         self.pending.append(entry)
         if entry.key is not None:
-            self.keys.unsaved[entry.key[0]] = entry.key[1], entry.seq
+            self.keys.add(*entry.key, entry.seq)
         if entry.item.key:
             self.put(entry.item, before)
 
@@ -175,11 +176,8 @@ class Ledger:
         self.pending, self._related = [], 0
         self._tail_bytes += size
         self._cache_bytes += size
-        if (
-            self._unlogged
-            or self._tail_bytes > TAIL_BYTES
-            or (save and (self.seq > self.items.saved or self.items.unsaved))
-        ):
+        long = self._tail_bytes > TAIL_BYTES or self.seq - self.items.saved > TAIL_EVENTS
+        if self._unlogged or long or (save and (self.seq > self.items.saved or self.items.unsaved)):
             self._epoch += self._unlogged
             self.items.save(self.seq, self.due)
             self.keys.save()
@@ -193,7 +191,7 @@ class Ledger:
 
     def is_tail_long(self) -> bool:
         """Whether saving now would spare whoever opens the store next a noticeable wait."""
-        return self._tail_bytes > TAIL_BYTES // 64
+        return self._tail_bytes > TAIL_BYTES // 128
 
     def entry(self, seq: int) -> Entry | None:
         if self.pending and seq >= self.pending[0].seq:
@@ -206,9 +204,9 @@ class Ledger:
         if deadlines is None or version.superseded:
             return None
         first = None
-        for token, since in zip(version.tokens, version.since, strict=True):
+        for index, token in enumerate(version.tokens):
             if token.place in deadlines and token.replica not in version.noticed:
-                due = since + deadlines[token.place]
+                due = version.since[index] + deadlines[token.place]
                 first = due if first is None or due < first else first
         return first
 
@@ -271,7 +269,7 @@ class Ledger:
                 items.put(version)
                 self._expect(version)
             if entry.key is not None:
-                self.keys.unsaved[entry.key[0]] = entry.key[1], entry.seq
+                self.keys.add(*entry.key, entry.seq)
         self.seq, self._epoch = head, epoch
 
     def _empty_cache(self) -> None:

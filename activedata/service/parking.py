@@ -14,8 +14,8 @@ from activedata.net.dealing import is_terminated
 from activedata.net.times import moment, spell
 from activedata.service import firing
 from activedata.service.commands import Command, Outcome, Parked, Request
-from activedata.service.keys import REUSABLE
 from activedata.service.ledger import Ledger
+from activedata.service.repeats import refusal_key
 from activedata.service.turn import Key, Turn
 from activedata.store.records import Entry, Record, Ref, Refusal
 
@@ -88,7 +88,7 @@ def outcome(ledger: Ledger, ticket: bytes) -> Outcome:
     """What became of a parked command."""
     if ledger.db.rows("SELECT 1 FROM parked WHERE key = ?", ticket):
         return Parked(ticket)
-    seqs = [used[1] for key in (ticket, _refusal_key(ticket)) if (used := ledger.keys.use(key))]
+    seqs = [used[1] for key in (ticket, refusal_key(ticket)[0]) if (used := ledger.keys.use(key))]
     entry = ledger.entry(max(seqs)) if seqs else None
     if entry is None:
         return Refusal("Refused", "The parked command has ended, and retention has dropped its outcome.")
@@ -149,7 +149,7 @@ def _resume(turn: Turn, waiting: Waiting) -> bool:
         elif _attempt(own, command, waiting.key) is None:
             return False
     except Refused as error:
-        own.refuse(command, error, (_refusal_key(waiting.key[0]), b""))
+        own.refuse(command, error, refusal_key(waiting.key[0]))
     ledger.db.rows("DELETE FROM parked WHERE key = ?", waiting.key[0])
     ledger.db.rows("UPDATE head SET parked = parked - 1")
     return True
@@ -172,7 +172,3 @@ def _attempt(turn: Turn, command: Command, key: Key | None) -> Entry | None:
         if is_terminated(item.tokens):
             raise
         return None
-
-
-def _refusal_key(ticket: bytes) -> bytes:
-    return REUSABLE + ticket

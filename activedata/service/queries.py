@@ -77,6 +77,8 @@ def find(ledger: Ledger, now: int, search: Search, after: int, upto: int | None,
         tokens = version.tokens
         if (model and version.model != model) or version.superseded:
             continue
+        if place is not None and len(tokens) == 1 and tokens[0].place != place:  # the usual case, at the least cost
+            continue
         if search.older_than is not None:
             tokens = tuple(
                 [t for t, since in zip(tokens, version.since, strict=True) if now - since > search.older_than]

@@ -13,7 +13,7 @@ from activedata.net import facts
 from activedata.net.dealing import is_terminated
 from activedata.net.times import spell
 from activedata.service import alarms, backlog
-from activedata.service.commands import handler_keys
+from activedata.service.keys import handler_keys
 from activedata.service.ledger import Ledger
 from activedata.service.turn import Turn
 from activedata.store.records import Entry, Record, Version

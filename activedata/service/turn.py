@@ -63,7 +63,9 @@ class Turn:
         """The version as the next event leaves it."""
         seq = self.ledger.seq + 1
         since, noticed = (self.now,) * len(move.tokens), ()  # type: tuple[int, ...], tuple[int, ...]
-        if move.stayed:
+        if len(move.stayed) == len(move.tokens) == len(item.tokens):
+            since, noticed = item.since, item.noticed
+        elif move.stayed:
             arrivals = {token.replica: time for token, time in zip(item.tokens, item.since, strict=True)}
             since = tuple([arrivals[t.replica] if t.replica in move.stayed else self.now for t in move.tokens])
             noticed = item.noticed and tuple(replica for replica in item.noticed if replica in move.stayed)

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Sequence
 
 import msgspec
+import zstandard
 
 from activedata.errors import InvalidStore
 from activedata.store.database import Database
@@ -14,6 +15,9 @@ from activedata.store.records import Entry
 
 RUN = 256
 """The most seqs that a row spans. Longer rows are cheaper to write, and dearer to read one event from."""
+_ROWS = "SELECT last, size, crc, body FROM log"
+_SMALL = 1_024
+"""A row of fewer bytes is not worth compressing."""
 _CACHE_BYTES = 8 * 2**20
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -28,9 +32,11 @@ class Log:
         # Decoded rows by their last seq and checksum, so a row that was rewritten or rolled back is never served.
         self._cache: dict[tuple[int, int], Sequence[Entry]] = {}
         self._cached_bytes = 0
+        self._compress = zstandard.ZstdCompressor(level=1).compress
+        self._decompress = zstandard.ZstdDecompressor().decompress
 
     def append(self, entries: Sequence[Entry]) -> int:
-        """Returns how many bytes they took."""
+        """Returns how many bytes they took before compression."""
         size = 0
         for start in range(0, len(entries), RUN):
             size += self._write(entries[start : start + RUN])
@@ -39,14 +45,14 @@ class Log:
     def between(self, after: int, upto: int) -> list[Entry]:
         """The events that retention has kept, with after < seq <= upto."""
         found: list[Entry] = []
-        sql = "SELECT last, crc, body FROM log WHERE last > ? AND last < ? ORDER BY last"
+        sql = f"{_ROWS} WHERE last > ? AND last < ? ORDER BY last"
         for row in self._db.rows(sql, after, upto + RUN):
             run = self._run(*row)
             found += run if after < run[0].seq and run[-1].seq <= upto else [e for e in run if after < e.seq <= upto]
         return found
 
     def entry(self, seq: int) -> Entry | None:
-        for row in self._db.rows("SELECT last, crc, body FROM log WHERE last >= ? ORDER BY last LIMIT 1", seq):
+        for row in self._db.rows(f"{_ROWS} WHERE last >= ? ORDER BY last LIMIT 1", seq):
             run = self._run(*row)
             entry = run[bisect.bisect_left(run, seq, key=lambda entry: entry.seq, hi=len(run) - 1)]
             if entry.seq == seq:
@@ -54,11 +60,11 @@ class Log:
         return None
 
     def bytes_after(self, seq: int) -> int:
-        return int(self._db.rows("SELECT coalesce(sum(length(body)), 0) FROM log WHERE last > ?", seq)[0][0])
+        return int(self._db.rows("SELECT coalesce(sum(size), 0) FROM log WHERE last > ?", seq)[0][0])
 
     def last_before(self, recorded: int) -> int | None:
         """The last seq of the unbroken stretch of rows recorded before that time. None if that is the whole log."""
-        for row in self._db.rows("SELECT last, crc, body FROM log WHERE recorded >= ? ORDER BY last LIMIT 1", recorded):
+        for row in self._db.rows(f"{_ROWS} WHERE recorded >= ? ORDER BY last LIMIT 1", recorded):
             return self._run(*row)[0].seq - 1
         return None
 
@@ -68,7 +74,7 @@ class Log:
         kept = keep(entries)
         dropped = [entry for entry in entries if entry.seq not in kept]
         gone = {entry.seq for entry in dropped}
-        for row in self._db.rows("SELECT last, crc, body FROM log WHERE last > ? AND last < ?", after, upto + RUN):
+        for row in self._db.rows(f"{_ROWS} WHERE last > ? AND last < ?", after, upto + RUN):
             run = self._run(*row)
             rest = [entry for entry in run if entry.seq not in gone]
             if len(rest) < len(run):
@@ -78,13 +84,14 @@ class Log:
         return dropped
 
     def _write(self, run: Sequence[Entry]) -> int:
-        body = _encode(run)
+        packed = _encode(run)
+        body = packed if len(packed) < _SMALL else self._compress(packed)
         last, crc = run[-1], zlib.crc32(body)
-        self._db.rows("INSERT INTO log VALUES (?, ?, ?, ?)", last.seq, last.recorded, crc, body)
-        self._remember(last.seq, crc, run, len(body))
-        return len(body)
+        self._db.rows("INSERT INTO log VALUES (?, ?, ?, ?, ?)", last.seq, last.recorded, len(packed), crc, body)
+        self._remember(last.seq, crc, run, len(packed))
+        return len(packed)
 
-    def _run(self, last: int, crc: int, body: bytes) -> Sequence[Entry]:
+    def _run(self, last: int, size: int, crc: int, body: bytes) -> Sequence[Entry]:
         run = self._cache.get((last, crc))
         if run is None:
             if zlib.crc32(body) != crc:
@@ -92,8 +99,8 @@ class Log:
                     f"The store {self._db.name} is damaged: the log's row for the events up to {last} fails its "
                     "checksum. Restore it from a backup."
                 )
-            run = _decode(body)
-            self._remember(last, crc, run, len(body))
+            run = _decode(body if size < _SMALL else self._decompress(body))
+            self._remember(last, crc, run, size)
         return run
 
     def _remember(self, last: int, crc: int, run: Sequence[Entry], size: int) -> None:

@@ -5,6 +5,7 @@ These tables trail the log: they are right as of the seq in `head.saved`.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 import msgspec
@@ -72,7 +73,8 @@ class Versions:
 
     def standing(self, cycle: int, model: str, terminated: bool) -> list[Version]:
         """The life cycle's newest versions in a model, either live or terminated. Past ones are not visited."""
-        sql = f"SELECT state FROM versions WHERE cycle > 0 AND cycle = ? AND model = ? AND places {'=' if terminated else '>'} ?"
+        sign = "=" if terminated else ">"
+        sql = f"SELECT state FROM versions WHERE cycle > 0 AND cycle = ? AND model = ? AND places {sign} ?"
         return self._decoded(self._db.rows(sql, cycle, model, ENDED))
 
     def due_by(self, now: int, limit: int) -> list[Version]:
@@ -108,7 +110,7 @@ class Versions:
 
     def save(self, changed: Collection[Version], saved: int, due: Due) -> None:
         """Writes the versions that have changed since the tables were saved, at seq `saved`."""
-        ordered = sorted(changed, key=lambda version: version.key)
+        ordered = sorted(changed, key=operator.attrgetter("key"))
         old = [version for version in ordered if version.key <= saved]
         new = ordered[len(old) :]
         retagged = [version for version in old if version.retagged > saved or version.superseded]

@@ -1,0 +1,108 @@
+"""Recognises a command that has been applied before, and answers it as it was answered then."""
+
+from __future__ import annotations
+
+import hashlib
+
+import msgspec
+
+from activedata.errors import KeyReused, Refused, Stale, quote
+from activedata.service.commands import Command, Origin, as_error
+from activedata.service.keys import REUSABLE, handler_key
+from activedata.service.ledger import Ledger
+from activedata.service.turn import Key
+from activedata.store.records import Entry
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def act(command: Command) -> bytes:
+    """What a handler's command does, whatever its payload: the verb or transition, and the item."""
+    return _digest(_encode((command.model, command.name, command.id, [end[:2] for end in command.ends])), 16)
+
+
+def caller_key(key: str) -> bytes:
+    """A caller's key as it is stored. Short ones keep their order, which keeps runs of them together on disk."""
+    text = key.encode()
+    return b"k" + text if len(text) <= 200 else b"K" + _digest(text, 20)
+
+
+def key_of(ledger: Ledger, c: Command, origin: Origin | None, attempts: dict[bytes, int]) -> Key | None:
+    """The command's key and fingerprint. `attempts` counts what the handler's run has asked so far.
+
+    A retry may differ in when it says it happened, how long it may wait, and what a dealer chose. A handler's may
+    differ in anything, except that a permission for some replicas never passes for a permission for others.
+    """
+    replicas = c.replicas if c.if_tokens is None else ()
+    if c.key is not None:
+        what = c.model, c.name, c.id, c.new_id, c.ends, c.replace, c.if_version, replicas
+        payload = c.tags, c.remove_tags, c.facts, c.new_facts, c.derived_from, c.part_of
+        return caller_key(c.key), _digest(_encode((what, payload)), 8)
+    if origin is None:
+        return None
+    deed = act(c)
+    occurrence = attempts.get(deed, 0)
+    attempts[deed] = occurrence + 1
+    fingerprint = _encode(replicas) if replicas and is_permission(ledger, c) else b""
+    return handler_key(origin.cause, _digest(origin.subscription.encode() + deed, 16), occurrence), fingerprint
+
+
+def earlier_answer(ledger: Ledger, command: Command, key: Key) -> Entry | None:
+    """The event of the command's first application, if it has had one. Raises if that answer no longer holds."""
+    used = ledger.keys.use(key[0])
+    if used is None or (entry := ledger.entry(used[1])) is None:
+        if command.key is None and ledger.keys.is_overtaken(key[0]):
+            raise _first_refusal(ledger, command, key)
+        return None
+    first = f"event {entry.seq}, {entry.item.model}.{entry.name} on {quote(entry.item.id)}"
+    if used[0] != key[1] and command.key is None:
+        raise Stale(f"An earlier run of this handler was granted this permission for other replicas: {first}.")
+    if used[0] != key[1]:
+        raise KeyReused(
+            f"The key {quote(command.key)} was used for another command: {first}. "
+            "A repeat must have the same arguments."
+        )
+    if is_permission(ledger, command):
+        _check_still_covers(ledger, entry)
+    return entry
+
+
+def is_permission(ledger: Ledger, command: Command) -> bool:
+    net = ledger.catalog.nets.get(command.model)
+    step = net.steps.get(command.name) if net else None
+    return step is not None and ledger.catalog.asks_permission(step)
+
+
+def refusal_key(key: bytes) -> Key:
+    """Under this, the latest refusal of the command with that key can be found again."""
+    return REUSABLE + key, b""
+
+
+def _first_refusal(ledger: Ledger, command: Command, key: Key) -> Refused:
+    """The handler's first run was refused here, and asked again with success. Firing now would apply it twice."""
+    used = ledger.keys.use(refusal_key(key[0])[0])
+    entry = used and ledger.entry(used[1])
+    if entry and entry.detail and entry.detail.refusal:
+        return as_error(entry.detail.refusal)
+    return Refused(f"{command.model}.{command.name} was refused at this point of the handler's earlier run.")
+
+
+def _check_still_covers(ledger: Ledger, entry: Entry) -> None:
+    """Raises `Stale` if the item, or one that the firing ended, has other content now."""
+    granted = ledger.items.get(*entry.item.ref)
+    moved = [granted] if granted.superseded else []
+    step, *ended = ledger.catalog.cascade(ledger.catalog.net(granted.model).step(entry.name))
+    if ended and not moved:
+        linked = ledger.items.past(granted.model, granted.id, granted.number - 1, granted.number - 1)
+        source = linked[0] if step.transition.changes and linked else granted
+        models = {each.name.partition(".")[0] for each in ended}
+        moved = [v for v in ledger.items.lifecycle(source) if v.superseded and v.model in models and v.last > entry.seq]
+    if moved:
+        raise Stale(
+            f"{step.name} was granted for {moved[0]}, which has been superseded since. "
+            "That permission does not cover the newer content."
+        )
+
+
+def _digest(data: bytes, size: int) -> bytes:
+    return hashlib.blake2b(data, digest_size=size).digest()
