@@ -23,3 +23,13 @@ STORAGE = Model(
         Transition("delete", "Written", "Terminated", requires={"archive.Verified": 1}, permission=True),
     ],
 )
+
+
+def written(ad, id, **options):
+    ad.create("storage", id, **options)
+    return ad.publish("storage.write", id)
+
+
+def archived(ad, id, copy, **options):
+    ad.publish("storage.send", id, new_id=copy, **options)
+    return ad.publish("archive.verify", copy)

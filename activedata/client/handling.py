@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextvars import ContextVar
 
+from activedata.errors import Unavailable
 from activedata.service.commands import Command, Origin
 from activedata.service.repeats import act
 from activedata.store.records import Entry
@@ -15,13 +16,15 @@ from activedata.store.records import Entry
 class Handling:
     """One run of one handler."""
 
-    __slots__ = ("_asked", "entry", "over", "store", "subscription")
+    __slots__ = ("_asked", "entry", "outage", "over", "store", "subscription")
 
     def __init__(self, store: str, subscription: str, entry: Entry) -> None:
         self.store = store
         self.subscription = subscription
         self.entry = entry
         self.over = False
+        self.outage: Unavailable | None = None
+        """Set if the service failed the handler, which is then no fault of the event's."""
         self._asked: Counter[bytes] | None = None
 
     def origin(self, commands: Sequence[Command]) -> Origin:

@@ -62,7 +62,13 @@ class Session:
         request = self.request(commands, atomic, checkpoints)
         if self.outbox.unsent:
             self.outbox.flush()
-        [outcomes] = self.transport.write([request])
-        if request.origin is not None and (run := handling(self.store)):
+        run = request.origin and handling(self.store)
+        try:
+            [outcomes] = self.transport.write([request])
+        except Unavailable as error:
+            if run:
+                run.outage = error
+            raise
+        if run:
             run.count(commands)
         return outcomes

@@ -31,6 +31,7 @@ class Verbs(Generic[Result]):
     - `tags` and `remove_tags` change the tokens that it produces.
     - `facts` merge into the item's by name, and None removes one.
     - `derived_from` and `part_of` add edges to other items, each a `(model, id)` or `(model, id, version)`.
+      On `publish` and `annotate`, `remove_part_of` takes a membership back.
     - `at` says when it happened, if not now.
     - `key` makes it apply once: a repeat returns the first result.
     - `if_version` makes it `Stale` unless the item is at that version.
@@ -73,6 +74,7 @@ class Verbs(Generic[Result]):
         overwrite: bool = False,
         replicas: Iterable[int] | None = None,
         dealer: Dealer | None = None,
+        remove_part_of: Iterable[ItemRef] | None = None,
         tags: Iterable[str] | None = None,
         remove_tags: Iterable[str] | None = None,
         facts: Facts | None = None,
@@ -93,6 +95,8 @@ class Verbs(Generic[Result]):
             command = build(model, name, id, tags, remove_tags, facts, derived_from, part_of, at, key, if_version)
             if not (new_id is None and new_facts is None and replicas is None and dealer is None) or overwrite:
                 command = self._refined(command, new_id, new_facts, overwrite, replicas, dealer)
+            if remove_part_of is not None:
+                command = _leaving(command, remove_part_of)
         except Refused as error:
             return self._reject(error)
         return self._send(command)
@@ -103,6 +107,7 @@ class Verbs(Generic[Result]):
         id: str,
         *,
         replicas: Iterable[int] | None = None,
+        remove_part_of: Iterable[ItemRef] | None = None,
         tags: Iterable[str] | None = None,
         remove_tags: Iterable[str] | None = None,
         facts: Facts | None = None,
@@ -116,6 +121,8 @@ class Verbs(Generic[Result]):
         try:
             command = build(model, ANNOTATE, id, tags, remove_tags, facts, derived_from, part_of, at, key, if_version)
             command = self._refined(command, None, None, False, replicas, None)
+            if remove_part_of is not None:
+                command = _leaving(command, remove_part_of)
         except Refused as error:
             return self._reject(error)
         return self._send(command)
@@ -200,6 +207,10 @@ def build(
         at=None if at is None else instant(at, "at"),
         if_version=None if if_version is None else check_count(if_version, "if_version", least=0),
     )
+
+
+def _leaving(command: Command, parents: Iterable[ItemRef]) -> Command:
+    return replace(command, remove_part_of=check_refs(parents, "remove_part_of", limits.PARENTS))
 
 
 def split(transition: str) -> tuple[str, str]:

@@ -14,7 +14,7 @@ import attrs
 from activedata.client.handling import Handling, current
 from activedata.client.session import Session
 from activedata.client.values import Event, as_event
-from activedata.errors import ActiveDataError, BatchError, Runaway
+from activedata.errors import ActiveDataError, BatchError, Runaway, Unavailable
 from activedata.logs import logger
 from activedata.net.text import storable
 from activedata.service.deliveries import LEASE_EVENTS, Delivery, Failure, Lease, Policy, Report
@@ -94,17 +94,24 @@ class Worker(threading.Thread):
         failed: set[tuple[str, str]] = set()
         stopping, start = self._foreman.stopping, time.monotonic()
         deadline = start + 5 * _LEASE_SECONDS
+        outage = None
         for delivery, entry in zip(lease.deliveries, lease.entries, strict=True):
             if (failed and (delivery.model, delivery.id) in failed) or stopping.is_set() or time.monotonic() > deadline:
                 untried.append(delivery.seq)
-            elif failure := self._call(binding, delivery, entry):
+            elif isinstance(failure := self._call(binding, delivery, entry), Unavailable):
+                untried.append(delivery.seq)
+                outage, deadline = failure, 0
+            elif failure:
                 failures.append(failure)
                 failed.add((delivery.model, delivery.id))
         pace = (len(lease.deliveries) - len(untried)) / max(time.monotonic() - start, 1e-6)
         self._want = max(1, min(int(pace * _LEASE_SECONDS), 4 * self._want, LEASE_EVENTS))
+        if outage is not None:
+            self._foreman.complain(outage)
+            stopping.wait(_PAUSE)
         return Report(lease.number, failures, untried)
 
-    def _call(self, binding: Binding, delivery: Delivery, entry: Entry) -> Failure | None:
+    def _call(self, binding: Binding, delivery: Delivery, entry: Entry) -> Failure | Unavailable | None:
         run = Handling(self._session.store, self._subscription, entry)
         current.set(run)
         try:
@@ -114,6 +121,8 @@ class Worker(threading.Thread):
 
                 asyncio.run(result)
         except BaseException as error:  # noqa: BLE001 - even sys.exit() in a handler fails only that event
+            if run.outage is not None:
+                return run.outage
             summary = storable("".join(traceback.format_exception_only(error)).strip(), 2_000)
             final = _is_runaway(error)
             last = final or delivery.attempts >= binding.policy.retries

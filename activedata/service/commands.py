@@ -28,6 +28,7 @@ class Command(Record):
     remove_tags: Tags = ()
     derived_from: tuple[VersionRef, ...] = ()
     part_of: tuple[VersionRef, ...] = ()
+    remove_part_of: tuple[VersionRef, ...] = ()
     at: int | None = None
     if_version: int | None = None
     replace: bool = False

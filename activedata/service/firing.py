@@ -14,7 +14,7 @@ from activedata.net.model import TERMINATED
 from activedata.service import deadlines
 from activedata.service.commands import ANNOTATE, CREATE, Command
 from activedata.service.staleness import check_fresh, check_intended, resolve
-from activedata.service.turn import Key, Turn, joined, merged_facts
+from activedata.service.turn import Key, Turn, joined, merged_facts, parted
 from activedata.store.records import Detail, Entry, Version
 from activedata.store.relations import ALL_MEMBERS
 
@@ -91,7 +91,7 @@ def _fire(turn: Turn, net: Net, step: Step, command: Command, item: Version, key
     else:
         after = turn.moved(item, move, known, at if item.fired is None or at > item.fired else item.fired)
     detail = None
-    if note or command.derived_from or command.part_of:
+    if note or command.derived_from or command.part_of or command.remove_part_of:
         after, detail = _with_edges(turn, command, after, note)
 
     if transition.starts is not None:
@@ -171,13 +171,16 @@ def _first_token(turn: Turn, net: Net, command: Command, old: Version | None, kn
 
 
 def _with_edges(turn: Turn, command: Command, version: Version, note: str) -> tuple[Version, Detail | None]:
-    if not (note or command.derived_from or command.part_of):
+    if not (note or command.derived_from or command.part_of or command.remove_part_of):
         return version, None
     sources = resolve(turn, command.derived_from)
     if version.ref in sources:
         raise InvalidInput(f"Version {version.number} of {quote(version.id)} cannot be derived from itself.")
+    for model, _, _ in command.remove_part_of:
+        turn.catalog.net(model)
+    version, left = parted(version, command.remove_part_of)
     version, parents = joined(version, resolve(turn, command.part_of))
-    return version, Detail(sources=sources, parents=parents, note=note)
+    return version, Detail(sources=sources, parents=parents, note=note, left=left)
 
 
 class _Around:

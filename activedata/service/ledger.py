@@ -111,7 +111,7 @@ class Ledger:
         self.items.put(version)
         if self._undo is not None:
             self._undo.append((before, version))
-        if version.parents:
+        if version.parents or (before is not None and before.parents):
             self.tally.update(counted_on(version))
             self.tally.subtract(counted_on(before) if before else ())
         if version.model in self._timed:

@@ -59,7 +59,7 @@ def _change_link(turn: Turn, command: Command, key: Key | None) -> Entry:
     moved = {version.key for version in movers}
     near_after, far_after = (replace(end, cycle=cycle) if end.key in moved else end for end in (near, far))
     entry = turn.notice(command.name, turn.at(command), near, near_after, Detail(far.ref, far.key), key=key)
-    turn.notice(command.name, turn.at(command), far, far_after, Detail(near.ref))
+    turn.notice(command.name, turn.at(command), far, far_after, Detail(near.ref, near.key))
     if command.name != LINK:
         turn.ledger.relate()
     return entry

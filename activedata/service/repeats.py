@@ -36,7 +36,7 @@ def key_of(ledger: Ledger, c: Command, origin: Origin | None, attempts: dict[byt
     replicas = c.replicas if c.if_tokens is None else ()
     if c.key is not None:
         what = c.model, c.name, c.id, c.new_id, c.ends, c.replace, c.if_version, replicas
-        payload = c.tags, c.remove_tags, c.facts, c.new_facts, c.derived_from, c.part_of
+        payload = c.tags, c.remove_tags, c.facts, c.new_facts, c.derived_from, c.part_of, c.remove_part_of
         return caller_key(c.key), _digest(_encode((what, payload)), 8)
     if origin is None:
         return None

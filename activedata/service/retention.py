@@ -73,6 +73,8 @@ def _mark(ledger: Ledger, state: Pruning) -> Pruning:
     seen: set[int] = set()
     needed = None
     for version in page:
+        if version.superseded and not version.tokens:  # a stub whose successor now remembers its numbers
+            doomed[version.key] = version
         if version.key in seen or not _is_over(version, horizon) or version.pruned >= version.last:
             continue
         members = items.lifecycle(version)
@@ -93,10 +95,13 @@ def _mark(ledger: Ledger, state: Pruning) -> Pruning:
         items.table.delete(list(doomed.values()))
         items.table.save(stubs.values(), 0, ledger.due)
         ledger.relations.drop_links(key for key in doomed if key not in stubs or not stubs[key].tokens)
-        ledger.db.rows("UPDATE head SET swept = ? WHERE swept > ?", min(doomed) - 1, min(doomed) - 1)
+        start = min(version.key - 1 if version.tokens else horizon for version in doomed.values())
+        ledger.db.rows("UPDATE head SET swept = ? WHERE swept > ?", start, start)
     ledger.db.rows("UPDATE head SET horizon = ? WHERE horizon < ?", horizon, horizon)
     marked = page[-1].key if len(page) == _MARK else horizon
-    return replace(state, horizon=horizon, marked=marked, versions=state.versions + len(doomed))
+    return replace(
+        state, horizon=horizon, marked=marked, versions=state.versions + sum(bool(v.tokens) for v in doomed.values())
+    )
 
 
 def _sweep(ledger: Ledger, state: Pruning) -> Pruning:

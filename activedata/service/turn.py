@@ -54,7 +54,9 @@ class Turn:
         """The version that the next event begins, in place of `old` if there was one."""
         seq = self.ledger.seq + 1
         since = (self.now,) * len(move.tokens)
-        number, former = (old.number + 1, (old.former + old.parents)[-limits.PARENTS :]) if old else (1, ())
+        number, former = (
+            (old.number + 1, tuple(dict.fromkeys(old.former + old.parents))[-limits.PARENTS :]) if old else (1, ())
+        )
         return Version(
             seq, model, id, number, move.tokens, since, move.issued, known, seq, fired, 0, 0, (), former, self.maker
         )
@@ -91,6 +93,7 @@ class Turn:
         if detail is not None:
             for parent in detail.parents:
                 ledger.tally[parent, ALL_MEMBERS] += parent not in after.former
+            ledger.tally.subtract((parent, ALL_MEMBERS) for parent in detail.left)
         if before is not None and before.key != after.key:
             ledger.put(replace(before, superseded=True), before)
             before = None
@@ -149,3 +152,11 @@ def joined(version: Version, parents: tuple[VersionRef, ...]) -> tuple[Version, 
     if len(version.parents) + len(new) > limits.PARENTS:
         raise InvalidInput(f"An item can be part of at most {limits.PARENTS} others.")
     return replace(version, parents=version.parents + new), new
+
+
+def parted(version: Version, parents: tuple[VersionRef, ...]) -> tuple[Version, tuple[VersionRef, ...]]:
+    """The version as no longer part of those parents, and which of them it was. Version zero stands for any."""
+    known = dict.fromkeys(version.parents + version.former)
+    left = tuple(parent for parent in known if parent in parents or (*parent[:2], 0) in parents)
+    kept, former = (tuple(each for each in refs if each not in left) for refs in (version.parents, version.former))
+    return replace(version, parents=kept, former=former), left

@@ -77,7 +77,8 @@ class Replay:
                 if ledger.keys.use(key) != use and not key.startswith(REUSABLE):
                     self._report(f"The key of event {use[1]} is not recorded.")
             ledger.keys.looked_up.clear()
-            edges.update(hash(edge) for entry in entries for edge in relations.edges_of(entry))
+            for edge, stands in (change for entry in entries for change in relations.edge_changes(entry)):
+                (edges.add if stands else edges.discard)(hash(edge))
             self._progress(start + _STEP, 2 * ledger.seq + _STEP)
         if self._events + self._dropped != ledger.seq:
             self._report(f"The log holds {self._events:,} events, and should hold {ledger.seq - self._dropped:,}.")

@@ -92,11 +92,13 @@ class Detail(Record):
     other: VersionRef | None = None
     """The version at the far end of a link that this event makes or removes."""
     link: int = 0
-    """That version's key, on the one event of the pair that stands for the change to the links."""
+    """That version's key. A firing that starts an item leaves this to the creation that follows it."""
     sources: tuple[VersionRef, ...] = ()
     parents: tuple[VersionRef, ...] = ()
     note: str = ""
     refusal: Refusal | None = None
+    left: tuple[VersionRef, ...] = ()
+    """The parents that the item is no longer part of."""
 
 
 class Entry(Record, tag=0):

@@ -22,11 +22,12 @@ def link_of(entry: Entry) -> tuple[int, int] | None:
     return min(entry.item.key, entry.detail.link), max(entry.item.key, entry.detail.link)
 
 
-def edges_of(entry: Entry) -> list[Row]:
-    if entry.detail is None:
+def edge_changes(entry: Entry) -> list[tuple[Row, bool]]:
+    """The edges that the event takes back and adds, in that order, each with whether it now stands."""
+    if (detail := entry.detail) is None:
         return []
-    kinds = (DERIVED_FROM, entry.detail.sources), (PART_OF, entry.detail.parents)
-    return [(entry.item.key, kind, *target) for kind, targets in kinds for target in targets]
+    kinds = (PART_OF, detail.left, False), (PART_OF, detail.parents, True), (DERIVED_FROM, detail.sources, True)
+    return [((entry.item.key, kind, *target), stands) for kind, targets, stands in kinds for target in targets]
 
 
 def counted_on(version: Version) -> list[tuple[VersionRef, str]]:
@@ -44,8 +45,11 @@ class Relations:
     def record(self, entries: Sequence[Entry]) -> None:
         """Writes what these events add. An unlink must be the last of them to touch the links."""
         detailed = [entry for entry in entries if entry.detail]
-        if edges := [edge for entry in detailed for edge in edges_of(entry)]:
-            self._db.many("INSERT INTO edges VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", edges)
+        edges = {edge: stands for entry in detailed for edge, stands in edge_changes(entry)}
+        if added := [edge for edge, stands in edges.items() if stands]:
+            self._db.many("INSERT INTO edges VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", added)
+        if removed := [edge for edge, stands in edges.items() if not stands]:
+            self._db.many("DELETE FROM edges WHERE (key, kind, model, id, version) = (?, ?, ?, ?, ?)", removed)
         if links := [link for entry in detailed if entry.name != "unlink" and (link := link_of(entry))]:
             self._db.many("INSERT INTO links VALUES (?, ?) ON CONFLICT DO NOTHING", links)
         if cuts := [link for entry in detailed if entry.name == "unlink" and (link := link_of(entry))]:
