@@ -45,11 +45,11 @@ def random_transition(rng, number):
     chances = {
         "requires": (0.25, arcs([rng.choice([anywhere(), anywhere(), rng.choice(PLACES)])])),
         "unless": (0.2, arcs([rng.choice([anywhere(), rng.choice(PLACES)])])),
-        "members": (0.15, {anywhere(): rng.choice([1, 1, 1, 2, "all"])}),
+        "members": (0.2, {anywhere(): rng.choice([1, 1, 1, 2, "all"])}),
         "where": (0.2, rng.choice(GUARDS)),
         "changes": (0.2, True),
         "starts": (0 if number % 2 else 0.5, rng.choice(MODELS)),
-        "ends": (0.25, f"{rng.choice(MODELS)}.t{rng.randrange(1, TRANSITIONS, 2)}"),
+        "ends": (0.35, f"{rng.choice(MODELS)}.t{rng.choice([1, 1, 3, 5])}"),
         "permission": (0.2, True),
     }
     options = {name: value for name, (chance, value) in chances.items() if rng.random() < chance}
@@ -85,7 +85,7 @@ def random_command(rng, world):
         "tags": (0.3, sorted(some(rng, TAGS))),
         "remove_tags": (0.15, [rng.choice(TAGS)]),
         "facts": (0.3, random_facts(rng)),
-        "part_of": (0.07, [(rng.choice(MODELS), rng.choice([other for other in IDS if other != id]))]),
+        "part_of": (0.1, [(rng.choice(MODELS), rng.choice([other for other in IDS if other != id]))]),
         "if_version": (0.1, max(0, (item.ref[2] if item else 0) - chance(0.4))),
     }
     options |= {name: value for name, (probability, value) in edits.items() if chance(probability)}

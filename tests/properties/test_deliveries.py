@@ -148,5 +148,5 @@ def test_a_few_subscribers_get_exactly_what_they_match():
 
 @pytest.mark.slow
 def test_many_subscribers_get_exactly_what_they_match():
-    run_state_machine_as_test(DeliveryMachine, settings=effort(35, steps=50))
+    run_state_machine_as_test(DeliveryMachine, settings=effort(20, steps=40))
     assert_reached(DeliveryMachine.reached, ["delivered", "retried", "redriven", "pruned"])

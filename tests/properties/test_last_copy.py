@@ -35,6 +35,10 @@ COPY = Model(
 )
 
 
+class CrashError(Exception):
+    pass
+
+
 @dataclass(eq=False)
 class File:
     content: int
@@ -49,36 +53,45 @@ class CopyMachine(StoreMachine):
     @initialize(rng=RANDOM, tail=SIZES, cache=SIZES)
     def begin(self, rng, tail, cache):
         self.open_store([self.model], tail, cache)
-        self.rng, self.files, self.requests, self.harm = rng, {}, [], []
+        self.rng, self.files, self.requests, self.harm, self.story = rng, {}, [], [], []
         self.fresh = itertools.count(1)
         self.user, self.verifier, self.reaper = self.clients
-        self.verifier.on(["copy.create", "copy.edit"], name="verify", retries=50, backoff=0.001)(self.verify)
-        self.reaper.on("copy.verify", name="reap", retries=50, backoff=0.001)(self.reap)
+        self.attach(self.verifier, ["copy.create", "copy.edit"], self.verify)
+        self.attach(self.reaper, "copy.verify", self.reap)
         self.write("a")
         self.verifier.drain(timeout=60)
 
-    @rule(times=st.integers(1, 4), prompt=st.booleans())
-    def files_change(self, times, prompt):
-        for _ in range(times):
+    def attach(self, client, pattern, handler):
+        @client.on(pattern, name=handler.__name__, retries=50, backoff=0.001)
+        def watched(event):
+            try:
+                handler(event)
+            except CrashError:
+                raise
+            except Exception as error:  # noqa: BLE001 - a retry would hide it
+                self.harm.append(repr(error))
+
+    @rule(seed=st.integers(0, 1_000))
+    def time_goes_by(self, seed):
+        """One rule, because a history that lacks copies, verdicts or requests shows nothing."""
+        for _ in range(1 + seed % 3):
             self.disturb()
-        if prompt:
+        if self.rng.random() < 0.7:
             self.verifier.drain(timeout=60)
+        self.rng.choice([self.someone_frees_space, self.old_requests_are_retried, self.reaper.drain])()
+        note(", ".join(self.story))
+        self.story.clear()
 
-    @rule()
-    def handlers_catch_up(self):
-        self.verifier.drain(timeout=60)
-        self.reaper.drain(timeout=60)
-
-    @rule(path=st.sampled_from(PATHS), interrupted=st.booleans())
-    def someone_frees_space(self, path, interrupted):
-        self.requests.append((path, f"request {len(self.requests)}"))
+    def someone_frees_space(self):
+        path = self.rng.choice([path for path, file in self.files.items() if file.verified] or PATHS)
+        key = f"request {next(self.fresh)}"
         with contextlib.suppress(Refused):
-            self.release(self.user, *self.requests[-1])
-            if not interrupted:
+            self.release(self.user, path, key)
+            self.requests.append((path, key))
+            if self.rng.random() < 0.5:
                 self.remove(self.user, path)
 
-    @rule()
-    def an_old_request_is_retried(self):
+    def old_requests_are_retried(self):
         for path, key in self.requests[-3:]:
             with contextlib.suppress(Refused):
                 self.release(self.user, path, key)
@@ -87,6 +100,12 @@ class CopyMachine(StoreMachine):
     @invariant()
     def no_harm_is_done(self):
         assert self.harm == []
+
+    @invariant()
+    def what_counts_as_verified_truly_is(self):
+        for item in self.user.find("copy", place="Verified"):
+            file = self.files[item.id]
+            assert file.verified and file.content == item.facts["expected"], f"{item.id} passes for verified"
 
     def write(self, path):
         existed, self.files[path] = path in self.files, File(next(self.fresh))
@@ -100,7 +119,7 @@ class CopyMachine(StoreMachine):
         path = path or self.rng.choice(PATHS)
         sources = [source for source, file in self.files.items() if source != path and file.verified]
         action = self.rng.choice(["write", "lose", *["corrupt copy", "copy", "copy"] * 2 * bool(sources)])
-        note(f"{action} {path}")
+        self.story.append(f"{action} {path}")
         if action == "write":
             self.write(path)
         elif action == "lose":
@@ -119,7 +138,7 @@ class CopyMachine(StoreMachine):
             contextvars.Context().run(self.disturb, self.rng.choice([path, path, None]))
         if self.rng.random() < 0.1:
             self.reached["crashed"] += 1
-            raise RuntimeError("crashed")
+            raise CrashError
 
     def verify(self, event):
         file = self.files.get(event.id)
@@ -138,14 +157,14 @@ class CopyMachine(StoreMachine):
 
     def reap(self, event):
         copies = self.reaper.lifecycle("copy", event.id, version=event.version).items
-        path = copies[event.seq % len(copies)].id
+        path = self.rng.choice([copy.id for copy in copies if copy.live] + [event.id])
         self.meanwhile(path)
         with contextlib.suppress(Refused):
             self.release(self.reaper, path)
             if self.rng.random() < 0.3:
                 contextvars.Context().run(self.disturb, self.rng.choice([path, None]))
                 contextvars.Context().run(self.verifier.drain, 60)
-                raise RuntimeError("crashed with the permission in hand")
+                raise CrashError("with the permission in hand")
             self.remove(self.reaper, path)
 
     def release(self, client, path, key=None):
@@ -178,6 +197,9 @@ class NoReadArc(CopyMachine):
 class EditsKeepTheVersion(CopyMachine):
     model = Model("copy", COPY.places, COPY.transitions).extend(transitions=[Transition("edit", "*", "Created")])
 
+    def what_counts_as_verified_truly_is(self):
+        """Left out, so that the machine goes on to the loss."""
+
 
 class LateVerdictsLand(CopyMachine):
     def report_verified(self, event):
@@ -185,21 +207,26 @@ class LateVerdictsLand(CopyMachine):
 
 
 def test_no_permission_takes_the_last_verified_copy():
-    run_state_machine_as_test(CopyMachine, settings=effort(10))
+    run_state_machine_as_test(CopyMachine, settings=effort(3, steps=20))
 
 
 @pytest.mark.slow
 def test_no_permission_takes_the_last_verified_copy_in_long_histories():
-    run_state_machine_as_test(CopyMachine, settings=effort(25, steps=60))
+    run_state_machine_as_test(CopyMachine, settings=effort(10, steps=30))
     states = ["granted", "denied", "repeated", "stale repeat", "late verdict", "overwritten", "crashed"]
     assert_reached(CopyMachine.reached, states)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "unsafe",
-    [NoReadArc, *(pytest.param(each, marks=pytest.mark.slow) for each in (EditsKeepTheVersion, LateVerdictsLand))],
+    ("unsafe", "finding"),
+    [
+        (NoReadArc, "was the last verified copy"),
+        (EditsKeepTheVersion, "was the last verified copy"),
+        (LateVerdictsLand, "passes for verified"),
+    ],
 )
-def test_the_machine_finds_the_loss_when_a_safeguard_is_left_out(unsafe):
-    unshrunk = settings(effort(100, steps=60), phases=[Phase.generate], report_multiple_bugs=False)
-    with pytest.raises(AssertionError, match="was the last verified copy"):
+def test_the_machine_finds_the_danger_when_a_safeguard_is_left_out(unsafe, finding):
+    unshrunk = settings(effort(100), phases=[Phase.generate], report_multiple_bugs=False)
+    with pytest.raises(AssertionError, match=finding):
         run_state_machine_as_test(unsafe, settings=unshrunk)

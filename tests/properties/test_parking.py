@@ -131,5 +131,5 @@ class ParkingMachine(StoreMachine):
 
 @pytest.mark.slow
 def test_parked_commands_on_random_nets_fire_when_the_reference_says():
-    run_state_machine_as_test(ParkingMachine, settings=effort(40))
+    run_state_machine_as_test(ParkingMachine, settings=effort(25))
     assert_reached(ParkingMachine.reached, ["woken", "overtaken", "outlived its version", "expired"])

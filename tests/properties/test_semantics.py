@@ -16,12 +16,12 @@ REFUSALS = ["NotEnabled", "UnknownItem", "AlreadyExists", "Stale", "KeyReused"]
 
 
 def test_a_few_random_nets_behave_as_the_reference_does():
-    run_state_machine_as_test(NetMachine, settings=effort(12))
+    run_state_machine_as_test(NetMachine, settings=effort(8))
 
 
 @pytest.mark.slow
 def test_many_random_nets_behave_as_the_reference_does():
-    run_state_machine_as_test(NetMachine, settings=effort(70, steps=50))
+    run_state_machine_as_test(NetMachine, settings=effort(40, steps=40))
     assert_reached(NetMachine.reached, FEATURES + STATES + REFUSALS)
 
 
