@@ -45,7 +45,7 @@ def random_transition(rng, number):
     chances = {
         "requires": (0.25, arcs([rng.choice([anywhere(), anywhere(), rng.choice(PLACES)])])),
         "unless": (0.2, arcs([rng.choice([anywhere(), rng.choice(PLACES)])])),
-        "members": (0.2, {anywhere(): rng.choice([1, 1, 1, 2, "all"])}),
+        "members": (0.2, {f"{rng.choice(MODELS)}.{rng.choice(PLACES)}": rng.choice([1, 1, 1, 2, "all"])}),
         "where": (0.2, rng.choice(GUARDS)),
         "changes": (0.2, True),
         "starts": (0 if number % 2 else 0.5, rng.choice(MODELS)),
@@ -98,7 +98,10 @@ def random_command(rng, world):
     steps = world.models[model].transitions
     enabled = [step for step in steps if item and world.inputs(item, step, options.get("replicas"))]
     rare = [step for step in enabled if step.name != "t1"]
+    rare += [step for step in rare if step.members or step.requires] * 4
     step = rng.choice(rare if rare and chance(0.6) else enabled if enabled and chance(0.6) else steps)
+    if step.ends and world.asks_permission(f"{model}.{step.name}"):
+        options.pop("key", None)  # the service may call a repeat of these stale when it is not
     if step.starts:
         options |= {"new_id": rng.choice(IDS), "overwrite": chance(0.7), "new_facts": random_facts(rng)}
     return "publish", (f"{model}.{step.name}", id), options

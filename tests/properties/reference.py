@@ -90,11 +90,11 @@ class World:
         before, command, options = self.snapshot(), (verb, arguments, options), dict(options)
         key = options.pop("key", None)
         if key in self.keys and self.keys[key][1] not in self.pruned:
-            first, position = self.keys[key]
-            ref = self.log[position].ref
+            first, position, fired = self.keys[key]
+            moved = any(self.newest(*ref[:2]).ref != ref for ref in fired)
             if first != command:
                 raise RefusalError("KeyReused")
-            if verb == "publish" and self.asks_permission(arguments[0]) and self.newest(*ref[:2]).ref != ref:
+            if verb == "publish" and self.asks_permission(arguments[0]) and moved:
                 raise RefusalError("Stale")
             return position
         try:
@@ -103,7 +103,8 @@ class World:
             self.restore(before)
             raise
         if key:
-            self.keys[key] = command, len(before[-1])
+            fired = [happening.ref for happening in self.log[len(before[-1]) :] if happening.name != "create"]
+            self.keys[key] = command, len(before[-1]), fired
         return len(before[-1])
 
     def refuse(self, verb, arguments, options):

@@ -47,7 +47,8 @@ def test_a_denied_permission_is_not_granted_by_the_record_of_another():
         assert removed == {2}
 
 
-def test_a_repeated_permission_does_not_cover_newer_content_of_an_item_that_it_ended():
+@pytest.mark.parametrize("unlinked", [False, True])
+def test_a_repeated_permission_does_not_cover_newer_content_of_an_item_that_it_ended(unlinked):
     tape = Model("tape", ["Removing"], [Transition("release", "Created", "Removing", permission=True)])
     send, purge = Transition("send", "Created", starts="tape"), Transition("purge", "Created", ends="tape.release")
     with TemporaryService(Model("disk", [], [send, purge]), tape) as service:
@@ -55,6 +56,8 @@ def test_a_repeated_permission_does_not_cover_newer_content_of_an_item_that_it_e
         ad.create("disk", "old")
         ad.publish("disk.send", "old", new_id="slot")
         ad.publish("disk.purge", "old", key="purge")
+        if unlinked:
+            ad.unlink(("disk", "old"), ("tape", "slot"))
         ad.create("disk", "new")
         ad.publish("disk.send", "new", new_id="slot", overwrite=True)
 
