@@ -63,16 +63,15 @@ class Catalog:
         model, _, transition = name.partition(".")
         return self.net(model).step(transition)
 
-    def cascade(self, step: Step) -> list[Step]:
-        """The transition, the one that it `ends`, the one that that ends, and so on."""
-        steps = [step]
-        while (ends := steps[-1].transition.ends) is not None and self.step(ends) not in steps[1:]:
-            steps.append(self.step(ends))
-        return steps
-
     def asks_permission(self, step: Step) -> bool:
         """Whether the transition, or any that it `ends`, is a permission."""
-        return any(each.transition.permission for each in self.cascade(step))
+        seen = set()
+        while not step.transition.permission:
+            if step.transition.ends is None or step in seen:
+                return False
+            seen.add(step)
+            step = self.step(step.transition.ends)
+        return True
 
     def _check(self, transition: Transition) -> None:
         for name, _ in (*transition.requires, *transition.unless, *transition.members):

@@ -158,7 +158,8 @@ def _fire_and_end(turn: Turn, step: Step, command: Command, item: Version, key: 
                 raise
             message = f"{step.name} is not enabled for {quote(item.id)}, because of what it ends. {error}"
             raise NotEnabled(message, error.missing, _marking(turn, item)) from None
-    return entries[0]
+    ended = tuple(entry.item.ref for entry in entries[1:])
+    return turn.ledger.amend(entries[0], replace(entries[0].detail or Detail(), ended=ended)) if ended else entries[0]
 
 
 def _first_token(turn: Turn, net: Net, command: Command, old: Version | None, known: bytes) -> tuple[Move, str]:

@@ -20,7 +20,7 @@ from activedata.service.items import Items
 from activedata.service.keys import Keys
 from activedata.store.database import Database
 from activedata.store.log import Log
-from activedata.store.records import Entry, Version, VersionRef
+from activedata.store.records import Detail, Entry, Version, VersionRef
 from activedata.store.relations import Relations, counted_on
 
 NEVER = 2**63 - 1
@@ -105,6 +105,11 @@ class Ledger:
             self.keys.add(*entry.key, entry.seq)
         if entry.item.key:
             self.put(entry.item, before)
+
+    def amend(self, entry: Entry, detail: Detail) -> Entry:
+        """Adds to a pending event what was not known when it was appended."""
+        amended = self.pending[entry.seq - self.pending[0].seq] = replace(entry, detail=detail)
+        return amended
 
     def put(self, version: Version, before: Version | None) -> None:
         """Changes a version in a way that another process will repeat when it reads the log."""

@@ -89,19 +89,12 @@ def _first_refusal(ledger: Ledger, command: Command, key: Key) -> Refused:
 
 def _check_still_covers(ledger: Ledger, entry: Entry) -> None:
     """Raises `Stale` if the item, or one that the firing ended, has other content now."""
-    granted = ledger.items.get(*entry.item.ref)
-    moved = [granted] if granted.superseded else []
-    step, *ended = ledger.catalog.cascade(ledger.catalog.net(granted.model).step(entry.name))
-    if ended and not moved:
-        linked = ledger.items.past(granted.model, granted.id, granted.number - 1, granted.number - 1)
-        source = linked[0] if step.transition.changes and linked else granted
-        models = {each.name.partition(".")[0] for each in ended}
-        moved = [v for v in ledger.items.lifecycle(source) if v.superseded and v.model in models and v.last > entry.seq]
-    if moved:
-        raise Stale(
-            f"{step.name} was granted for {moved[0]}, which has been superseded since. "
-            "That permission does not cover the newer content."
-        )
+    for model, id, number in (entry.item.ref, *(entry.detail.ended if entry.detail else ())):
+        if (newest := ledger.items.newest(model, id)) is not None and newest.number != number:
+            raise Stale(
+                f"{entry.item.model}.{entry.name} was granted for version {number} of {model} item {quote(id)}, which "
+                f"is now at version {newest.number}. That permission does not cover the newer content."
+            )
 
 
 def _digest(data: bytes, size: int) -> bytes:

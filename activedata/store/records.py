@@ -99,6 +99,8 @@ class Detail(Record):
     refusal: Refusal | None = None
     left: tuple[VersionRef, ...] = ()
     """The parents that the item is no longer part of."""
+    ended: tuple[VersionRef, ...] = ()
+    """The versions on which this firing went on to fire what it `ends`."""
 
 
 class Entry(Record, tag=0):
