@@ -105,7 +105,7 @@ class ParkingMachine(StoreMachine):
             self.fired[number] = self.apply("publish", arguments, options, minute)
         except RefusalError as error:
             self.reached["outlived its version"] += error.args == ("Stale",)
-            return error.args != ("NotEnabled",) or not item.live
+            return error.args != ("NotEnabled",) or not self.world.versions[item.ref].live
         return True
 
     def wake(self):
