@@ -39,6 +39,9 @@ _SHARED = [
 replica_option = click.option(
     "--replica", "replicas", multiple=True, type=click.IntRange(1), metavar="N", help="A token to act on, by number."
 )
+leave_option = click.option(
+    "--remove-part-of", multiple=True, nargs=2, metavar="MODEL ID", help="It is no longer a member of that item."
+)
 
 
 def verb_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -65,6 +68,7 @@ def create(model: str, id: str, exist_ok: bool, **options: Any) -> None:
 @click.option("--new-fact", "new_facts", multiple=True, type=FACT, help="A fact of the item that it starts.")
 @click.option("--overwrite", is_flag=True, help="The item that it starts replaces a live one.")
 @replica_option
+@leave_option
 @click.option("--park", type=DURATION, help="If it cannot fire yet, leave it in the store to wait for this long.")
 @verb_options
 def publish(
@@ -99,11 +103,14 @@ def publish(
 @click.argument("model")
 @click.argument("id")
 @replica_option
+@leave_option
 @verb_options
 def annotate(model: str, id: str, replicas: tuple[int, ...], **options: Any) -> None:
     """Change an item's tags, facts or edges without firing."""
     keywords = _keywords(**options)
-    if not any(keywords[name] for name in ("tags", "remove_tags", "facts", "derived_from", "part_of")):
+    if not any(
+        keywords[name] for name in ("tags", "remove_tags", "facts", "derived_from", "part_of", "remove_part_of")
+    ):
         raise click.UsageError("Say what to change, as with --tag or --fact.")
     _confirm(open_client().annotate(model, id, replicas=replicas or None, **keywords))
 
@@ -139,6 +146,8 @@ def _keywords(
     part_of: tuple[tuple[str, str], ...],
     **as_given: Any,
 ) -> dict[str, Any]:
+    if "remove_part_of" in as_given:
+        as_given["remove_part_of"] = [reference(*pair) for pair in as_given["remove_part_of"]]
     return {
         "facts": mapping([*facts, *((name, None) for name in remove_facts)], "fact") or None,
         "derived_from": [reference(*pair) for pair in derived_from],

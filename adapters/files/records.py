@@ -185,9 +185,11 @@ class Changes:
         if not names:
             self._annotate(path, record, facts)
 
-    def publish(self, name: str, path: str, record: Record, facts: dict[str, Any] | None = None) -> None:
+    def publish(
+        self, name: str, path: str, record: Record, facts: dict[str, Any] | None = None, **options: Any
+    ) -> None:
         self.paths.append(path)
-        self._batch.publish(f"{record.model}.{name}", record.id, facts=facts, if_version=record.version)
+        self._batch.publish(f"{record.model}.{name}", record.id, facts=facts, if_version=record.version, **options)
 
     def _annotate(self, path: str, record: Record, facts: dict[str, Any]) -> None:
         self.paths.append(path)

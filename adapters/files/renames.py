@@ -107,7 +107,9 @@ class Renames:
         with self._records.changes(atomic=True) as changes:
             for move in moves:
                 new_id = self._locations.resolve_real(move.target).id
-                changes.publish("rename", move.source, move.record, {"renamed_to": new_id})
+                changes.publish(
+                    "rename", move.source, move.record, {"renamed_to": new_id}, remove_part_of=move.item.part_of
+                )
                 if move.replaced and move.target not in sources:
                     changes.publish("remove", move.target, move.replaced)
             for move in moves:

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from activedata import Members
 from activedata.adapters.files import content
 from tests.support import eventually
 
@@ -40,6 +41,8 @@ def test_a_rename_keeps_tags_facts_links_and_edges(scene):
     assert (item.facts["path"], scene.item("a").facts["renamed_to"]) == (str(scene.root / "b"), item.id)
     assert (item.part_of, ad.sources("file", item.id)) == ((("storage", "set", 1),), [("storage", "raw", 1)])
     assert ad.lifecycle("archive", "tape/1").marking == {"file.Terminated": 1, "file.Ready": 1, "archive.Created": 1}
+    ad.create("storage", "set")
+    assert ad.members("storage", "set") == Members(1, {"file.Ready": 1})
 
 
 @pytest.mark.parametrize(
