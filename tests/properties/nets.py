@@ -100,8 +100,6 @@ def random_command(rng, world):
     rare = [step for step in enabled if step.name != "t1"]
     rare += [step for step in rare if step.members or step.requires] * 4
     step = rng.choice(rare if rare and chance(0.6) else enabled if enabled and chance(0.6) else steps)
-    if step.ends and world.asks_permission(f"{model}.{step.name}"):
-        options.pop("key", None)  # the service may call a repeat of these stale when it is not
     if step.starts:
         options |= {"new_id": rng.choice(IDS), "overwrite": chance(0.7), "new_facts": random_facts(rng)}
     return "publish", (f"{model}.{step.name}", id), options

@@ -70,7 +70,8 @@ class DeliveryMachine(NetMachine):
     def subscribe(self, rng):
         start = rng.choice([0, len(self.seqs), rng.randint(0, len(self.seqs))])
         subscriber = Subscriber(rng, f"s{len(self.subscribers)}", start)
-        subscriber.missed = set(self.world.pruned)
+        kept = {event.seq for event in self.clients[0].follow(since=0, timeout=0)}
+        subscriber.missed = {position for position in self.world.pruned if self.seqs[position] not in kept}
         note(f"{subscriber.name}: {subscriber.patterns} {subscriber.tags} {subscriber.where}, from {start}")
         for client in self.clients:
             subscriber.attach(client, None if start == len(self.seqs) else [0, *self.seqs][start])
