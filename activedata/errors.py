@@ -51,6 +51,10 @@ class Claimed(Refused):
     """Someone else holds the claim on the item."""
 
 
+class Forbidden(Refused):
+    """The broker's user is not allowed to do this."""
+
+
 class Runaway(Refused):
     """Handlers have been feeding each other without end."""
 
@@ -89,6 +93,10 @@ class Unavailable(ActiveDataError):
 
 class InvalidStore(Unavailable):
     """The URL does not lead to a store that this release can use safely."""
+
+
+class Deposed(Unavailable):
+    """Another `serve` has taken over the store. Clients never see this: the other one answers them."""
 
 
 class OutcomeUnknown(ActiveDataError):

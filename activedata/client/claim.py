@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from typing import Self
 
 from activedata.client.session import Session
@@ -20,7 +21,7 @@ class Claim:
         self.model, self.id = model, id
         self._session = session
         self._ttl = _checked(ttl)
-        self.fence = session.service.claim(model, id, session.name, self._ttl)
+        self.fence = session.service.claim(model, id, session.name, uuid.uuid4().hex, self._ttl)
         self._held = session.fences.held
         self._held[model, id] = self.fence
 

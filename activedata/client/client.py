@@ -27,7 +27,7 @@ from activedata.client.session import Session
 from activedata.client.subscribing import Subscribing
 from activedata.client.upkeep import Upkeep
 from activedata.client.values import Event, Registration, as_event
-from activedata.errors import ActiveDataError, InvalidInput, InvalidModel, InvalidStore, quote
+from activedata.errors import ActiveDataError, InvalidInput, InvalidModel, quote
 from activedata.net import notation
 from activedata.net.catalog import Catalog
 from activedata.net.model import Model
@@ -54,11 +54,7 @@ def connect(url: str | os.PathLike[str] | None = None, *, name: str | None = Non
     url = config.default_url() if url is None else os.fspath(url)
     if url.endswith(".toml") and "://" not in url:
         url = config.Config.load(url).url
-    if "://" in url:
-        raise InvalidStore(f"A URL that starts with {url.partition('://')[0]}:// is not known. Give a store's path.")
-    if url in ("", ":memory:") or "\x00" in url:
-        raise InvalidStore(f"{quote(url)} is not a file's path. For a throwaway store, use activedata.testing.")
-    return Client(Embedded(Path(os.path.expanduser(url)), create=create), name)
+    return Client(Embedded(url, create=create), name)
 
 
 class Client(verbs.Verbs[Event], Reading, Subscribing, Upkeep):

@@ -107,6 +107,8 @@ class Event:
     """Whether it was published under this client's name."""
     cause: int | None
     """The seq of the event whose handler published it."""
+    user: str | None = None
+    """The broker's validated user, if it was published through a broker."""
     redriven: bool = attrs.field(default=False, eq=False)
     """In a handler, whether the event has been a dead letter."""
     attempt: int = attrs.field(default=1, eq=False)
@@ -257,6 +259,7 @@ def as_event(entry: Entry, client: str, redriven: bool = False, attempt: int = 1
         entry.publisher,
         entry.publisher == client,
         entry.chain.cause if entry.chain else None,
+        entry.user or None,
         redriven,
         attempt,
         entry.detail or _NO_DETAIL,

@@ -7,16 +7,19 @@ from activedata.net.times import SECOND, spell
 from activedata.service.ledger import Ledger
 
 
-def grant(ledger: Ledger, now: int, model: str, id: str, holder: str, ttl: int) -> int:
-    """Returns the fence. Raises `Claimed` while another claim on the item runs."""
+def grant(ledger: Ledger, now: int, model: str, id: str, holder: str, token: str, ttl: int) -> int:
+    """Returns the fence. Raises `Claimed` while another claim on the item runs. A retry has the same token."""
     ledger.catalog.net(model)
     ledger.items.get(model, id)
     ledger.db.rows("DELETE FROM claims WHERE expires <= ?", now)
-    for other, expires in ledger.db.rows("SELECT holder, expires FROM claims WHERE model = ? AND id = ?", model, id):
+    sql = "SELECT holder, token, fence, expires FROM claims WHERE model = ? AND id = ?"
+    for other, other_token, granted, expires in ledger.db.rows(sql, model, id):
+        if other_token == token:
+            return int(granted)
         left = spell(-((now - expires) // SECOND) * SECOND)
         raise Claimed(f"{model} item {quote(id)} is claimed by {quote(other)} for another {left}.")
     fence = ledger.serial()
-    ledger.db.insert("claims", [(model, id, holder, fence, now + ttl)])
+    ledger.db.insert("claims", [(model, id, holder, token, fence, now + ttl)])
     return fence
 
 

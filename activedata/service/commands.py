@@ -68,6 +68,8 @@ class Request(Record):
     fences: tuple[tuple[str, str, int], ...] = ()
     """The claims under which the caller acts: model, id and fence."""
     checkpoints: tuple[tuple[str, bytes], ...] = ()
+    user: str = ""
+    """Set by the service from the broker's word, whatever the client says."""
 
 
 class Parked(Record, tag=2):

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from activedata.errors import Refused
+from activedata.errors import Deposed, Refused
 from activedata.net import notation
 from activedata.net.catalog import Catalog
 from activedata.service.items import Items
@@ -30,7 +30,7 @@ TAIL_EVENTS = 65_536
 CACHE_BYTES = 48 * 2**20
 """How many packed bytes may pass into the cache of items before it is emptied."""
 
-_HEAD = "SELECT saved, epoch, catalog, (SELECT max(last) FROM log), (SELECT min(expires) FROM parked) FROM head"
+_HEAD = "SELECT term, saved, epoch, catalog, (SELECT max(last) FROM log), (SELECT min(expires) FROM parked) FROM head"
 _MODELS = (
     "SELECT name, definition FROM models AS m WHERE revision = (SELECT max(revision) FROM models WHERE name = m.name)"
 )
@@ -50,6 +50,8 @@ class Ledger:
         """Rises with every change to the models or the subscriptions."""
         self.busy = False
         """Whether a transaction is open."""
+        self.term: int | None = None
+        """For a `serve`, the term in which it is the active one."""
         self.seq = 0
         self.next_due = NEVER
         """No token is overdue before this time."""
@@ -72,7 +74,9 @@ class Ledger:
         """Starts a transaction, which must end in `commit` or `abandon`, even if this raises."""
         self._written = False
         self.db.begin(write)
-        [(saved, epoch, catalog, last, expiry)] = self.db.rows(_HEAD)
+        [(term, saved, epoch, catalog, last, expiry)] = self.db.rows(_HEAD)
+        if self.term is not None and term != self.term:
+            raise Deposed("Another service has taken over the store.")
         self.next_expiry = NEVER if expiry is None else expiry
         if catalog != self.catalog_revision:
             self.load_catalog(catalog)

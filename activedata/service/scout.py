@@ -53,8 +53,9 @@ class Scout:
             if cursor < ledger.seq:
                 self._read_on(ledger, cursor)
         ready, shared, next_retry = set(self._hot), False, None
-        for name, holder in ledger.db.rows("SELECT subscription, worker FROM leases WHERE worker != ?", self.worker):
-            if name in self._known and is_alive(holder):
+        for name, holder in ledger.db.rows("SELECT subscription, worker FROM leases"):
+            # The worker's own lease counts as ready, in case the answer that carried it was lost.
+            if name in self._known and holder != self.worker and is_alive(holder):
                 shared = True
             elif name in self._known:
                 ready.add(name)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
-from typing import Protocol
 
 from activedata.errors import InvalidInput
 from activedata.net import notation
@@ -16,26 +15,20 @@ from activedata.service import (
     queries,
     retention,
     revisions,
+    senders,
     subscriptions,
 )
 from activedata.service.clock import Clock
 from activedata.service.commands import Outcome, Request
 from activedata.service.deliveries import Lease, Policy, Queue, Report
 from activedata.service.ledger import Ledger
+from activedata.service.roll import Roll
 from activedata.service.scout import Outlook, Scout
 from activedata.service.subscriptions import Filter
 from activedata.service.tagging import Plugin, Taggers
 from activedata.service.writer import Writer
 from activedata.store.database import Database
 from activedata.store.records import Entry, Record, Version, VersionRef
-
-
-class Attendance(Protocol):
-    """Knows which workers are alive, so that a dead one's events can go to another."""
-
-    def join(self, worker: str) -> None: ...
-    def leave(self, worker: str) -> None: ...
-    def is_alive(self, worker: str) -> bool: ...
 
 
 class Status(Record):
@@ -96,7 +89,7 @@ class Service:
     def __init__(
         self,
         db: Database,
-        attendance: Attendance,
+        attendance: Roll,
         clock: Clock,
         on_change: Callable[[], None],
         taggers: Mapping[str, Plugin] | None = None,
@@ -116,6 +109,21 @@ class Service:
         with self._writing:
             return self._writer.write(requests, self._clock.microseconds())
 
+    def deliver(self, parcels: list[senders.Parcel]) -> list[list[list[Outcome]] | None]:
+        """Like `write`, for requests that may be sent more than once. A parcel that was overtaken gets None."""
+        with self._writing as ledger:
+            return senders.deliver(ledger, self._writer, parcels, self._clock.microseconds())
+
+    def forget_senders(self) -> None:
+        with self._writing as ledger:
+            ledger.db.rows("DELETE FROM senders WHERE expires < ?", self._clock.microseconds())
+
+    def begin_term(self) -> None:
+        """Makes this the active `serve`. Every later transaction of an earlier one raises `Deposed`."""
+        with self._writing as ledger:
+            [(term,)] = ledger.db.rows("UPDATE head SET term = term + 1 RETURNING term")
+        self.ledger.term = term
+
     def tick(self) -> None:
         """Logs overdue tokens and refuses expired parked commands. It writes only if there are some."""
         while True:
@@ -133,9 +141,9 @@ class Service:
             now = self._clock.microseconds()
             return revisions.register(self._writer.turn(now, Request([], publisher, now)), parsed, rename)
 
-    def claim(self, model: str, id: str, holder: str, ttl: int) -> int:
+    def claim(self, model: str, id: str, holder: str, token: str, ttl: int) -> int:
         with self._writing as ledger:
-            return claims.grant(ledger, self._clock.microseconds(), model, id, holder, ttl)
+            return claims.grant(ledger, self._clock.microseconds(), model, id, holder, token, ttl)
 
     def renew(self, model: str, id: str, fence: int, ttl: int) -> None:
         with self._writing as ledger:
@@ -188,9 +196,10 @@ class Service:
         with self._reading as ledger:
             return queries.read(ledger, filter, after)
 
-    def entry(self, seq: int) -> Entry | None:
+    def entries(self, seqs: list[int]) -> list[Entry | None]:
+        """The events, or as many of the first as fit in a page."""
         with self._reading as ledger:
-            return ledger.entry(seq)
+            return queries.entries(ledger, seqs)
 
     def checkpoint(self, name: str) -> bytes | None:
         with self._reading as ledger:
@@ -203,12 +212,13 @@ class Service:
 
     # Subscriptions
 
-    def subscribe(self, name: str, filter: Filter, since: int | None, replace: bool) -> None:
+    def subscribe(self, name: str, filter: Filter, since: int | None, replace: bool, *, user: str = "") -> None:
         with self._writing as ledger:
-            subscriptions.subscribe(ledger, name, filter, since, replace)
+            subscriptions.subscribe(ledger, name, filter, since, replace, user)
 
-    def unsubscribe(self, name: str) -> None:
+    def unsubscribe(self, name: str, *, user: str = "") -> None:
         with self._writing as ledger:
+            subscriptions.check_owner(subscriptions.get(ledger, name), user)
             subscriptions.unsubscribe(ledger, name)
 
     def backlogs(self) -> list[backlog.Backlog]:
@@ -223,9 +233,10 @@ class Service:
         with self._reading as ledger:
             return backlog.dead_letters(ledger, name, after)
 
-    def redrive(self, name: str, seqs: list[int]) -> int:
+    def redrive(self, name: str, seqs: list[int], *, user: str = "") -> int:
         with self._writing as ledger:
-            return Queue(ledger, subscriptions.get(ledger, name), self._clock.microseconds()).redrive(seqs)
+            subscriptions.check_owner(subscription := subscriptions.get(ledger, name), user)
+            return Queue(ledger, subscription, self._clock.microseconds()).redrive(seqs)
 
     # Workers
 
@@ -244,6 +255,7 @@ class Service:
         """What the worker should do next. With `save`, positions also move over events that matched nothing."""
         with self.lock:
             scout = self._scouts[worker]
+            self._attendance.join(worker)
             self.tick()
             with self._reading as ledger:
                 outlook = scout.poll(ledger, self._clock.microseconds(), self._attendance.is_alive)
@@ -253,13 +265,16 @@ class Service:
                 scout.saved()
             return outlook
 
-    def exchange(self, worker: str, name: str, report: Report | None, want: int, policy: Policy) -> Lease:
+    def exchange(
+        self, worker: str, name: str, report: Report | None, want: int, policy: Policy, *, user: str = ""
+    ) -> Lease:
         """Takes the worker's report on its last lease, and gives it up to `want` more events."""
         with self.lock:
             scout = self._scouts[worker]
             with self._writing as ledger:
                 if (subscription := subscriptions.find(ledger, name)) is None:
                     return Lease()
+                subscriptions.check_owner(subscription, user)
                 queue = Queue(ledger, subscription, self._clock.microseconds())
                 queue.position = scout.skip(subscription)
                 lease = queue.exchange(worker, report, want, policy, self._attendance.is_alive)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from activedata.errors import AlreadyExists, InvalidInput, UnknownSubscription, quote, suggest
+from activedata.errors import AlreadyExists, Forbidden, InvalidInput, UnknownSubscription, quote, suggest
 from activedata.net.dealing import Tags
 from activedata.net.selector import Selector
 from activedata.service.ledger import Ledger
@@ -37,9 +37,11 @@ class Subscription(Record):
     filter: Filter
     start: int
     position: int
+    owner: str
+    """The broker's user who alone may take its events through a service. Empty until one subscribes."""
 
 
-_COLUMNS = "name, serial, filter, start, position"
+_COLUMNS = "name, serial, filter, start, position, owner"
 _decode = functools.lru_cache(maxsize=4_096)(msgspec.msgpack.Decoder(Filter).decode)
 
 
@@ -79,16 +81,19 @@ def objections(ledger: Ledger, filter: Filter, entry: Entry) -> list[str]:
     return reasons
 
 
-def subscribe(ledger: Ledger, name: str, filter: Filter, since: int | None, replace: bool) -> None:
+def subscribe(ledger: Ledger, name: str, filter: Filter, since: int | None, replace: bool, user: str) -> None:
     """Does nothing if the subscription exists with this filter. `since` counts only when it is first made."""
     check_filter(ledger, filter)
     body = msgspec.msgpack.encode(filter)
     existing = find(ledger, name)
+    if existing is not None and user and existing.owner != user:
+        check_owner(existing, user, adopting=True)
+        ledger.db.rows("UPDATE subscriptions SET owner = ? WHERE name = ?", user, name)
     if existing is None:
         if since is not None and since > ledger.seq:
             raise InvalidInput(f"since is {since}, and the log ends at event {ledger.seq}.")
         start = ledger.seq if since is None else since
-        ledger.db.insert("subscriptions", [(name, ledger.serial(), body, start, start)])
+        ledger.db.insert("subscriptions", [(name, ledger.serial(), body, start, start, user)])
     elif existing.filter == filter:
         return
     elif replace:
@@ -101,8 +106,14 @@ def subscribe(ledger: Ledger, name: str, filter: Filter, since: int | None, repl
     ledger.change_catalog()
 
 
+def check_owner(subscription: Subscription, user: str, adopting: bool = False) -> None:
+    """Raises `Forbidden` unless the subscription is that user's. Whoever opens the store itself has no user."""
+    if user and subscription.owner != user and not (adopting and not subscription.owner):
+        owner = f"the user {quote(subscription.owner)}" if subscription.owner else "a client of the store itself"
+        raise Forbidden(f"The subscription {quote(subscription.name)} belongs to {owner}, and you are {quote(user)}.")
+
+
 def unsubscribe(ledger: Ledger, name: str) -> None:
-    get(ledger, name)
     ledger.db.rows("DELETE FROM subscriptions WHERE name = ?", name)
     for table in ("leases", "held", "dead_letters"):
         ledger.db.rows(f"DELETE FROM {table} WHERE subscription = ?", name)
@@ -125,8 +136,8 @@ def get(ledger: Ledger, name: str) -> Subscription:
     return found
 
 
-def _subscription(name: str, serial: int, filter: bytes, start: int, position: int) -> Subscription:
-    return Subscription(name, serial, _decode(filter), start, position)
+def _subscription(name: str, serial: int, filter: bytes, start: int, position: int, owner: str) -> Subscription:
+    return Subscription(name, serial, _decode(filter), start, position, owner)
 
 
 def _lifecycle_keys(ledger: Ledger, ref: VersionRef) -> set[int]:

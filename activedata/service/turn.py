@@ -99,7 +99,7 @@ class Turn:
             before = None
         entry = Entry(
             after.last, name, at, self.now, self.request.publisher, move.consumed, move.produced, after,
-            before.last if before else 0, detail, self.chain, key,
+            before.last if before else 0, detail, self.chain, key, self.request.user,
         )  # fmt: skip
         ledger.append(entry, before)
         return entry

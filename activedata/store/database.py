@@ -11,6 +11,38 @@ Progress = Callable[[int, int], None]
 """Called during long work with how much is done, and how much there is."""
 
 
+class Attendance(Protocol):
+    """Knows which workers are alive, in any process that uses the store, so that a dead one's events can move on."""
+
+    def join(self, worker: str) -> None:
+        """Shows the worker as alive until it leaves or this process dies. It is repeated often, so it must be cheap."""
+
+    def leave(self, worker: str) -> None: ...
+
+    def is_alive(self, worker: str) -> bool: ...
+
+    def disown(self) -> None:
+        """In a forked child: lets go of what shows the parent's workers alive, without ending them."""
+
+    def close(self) -> None: ...
+
+
+class Seat(Protocol):
+    """The right to be a store's one active `serve`. It only decides who goes first: `head.term` is the fence."""
+
+    def take(self) -> bool:
+        """Tries once, without waiting. It is taken from a holder that has died or, if possible, gone silent."""
+
+    def hold(self) -> bool:
+        """Shows a sign of life, and says whether the seat is still held. The holder calls it twice a second."""
+
+    def is_taken(self) -> bool:
+        """Whether anyone holds it."""
+
+    def close(self) -> None:
+        """Gives it up, if it is held. It can be taken again afterwards."""
+
+
 class Database(Protocol):
     """One connection, for one thread at a time. SQL marks its parameters with `?`.
 
@@ -20,6 +52,10 @@ class Database(Protocol):
 
     name: str
     """Where the store is, for messages. It holds no password."""
+    created: bool
+    """Whether opening it made the store."""
+    poll_interval: float
+    """Seconds between looks for what other processes have written."""
 
     def begin(self, write: bool) -> None:
         """Starts a transaction that sees one snapshot. A writing one first waits until it is the only writer."""
@@ -54,4 +90,15 @@ class Database(Protocol):
     def backup(self, target: Path, progress: Progress) -> None:
         """Writes a consistent copy of the store to a new file."""
 
-    def close(self) -> None: ...
+    def attendance(self) -> Attendance: ...
+
+    def seat(self) -> Seat: ...
+
+    def owns(self, path: Path) -> bool:
+        """Whether a file on this machine is one of the store's own."""
+
+    def close(self) -> None:
+        """Lets go of the connection. It is opened again by the next `begin`."""
+
+    def drop(self) -> None:
+        """Like `close`, but waits for nothing: the garbage collector may call it while this thread has the lock."""

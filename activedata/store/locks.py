@@ -27,6 +27,17 @@ def _try(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
     return True
 
 
+def _is_locked(path: Path) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    try:
+        return not _try(descriptor, fcntl.LOCK_SH)
+    finally:
+        os.close(descriptor)
+
+
 class WriteLock:
     """Lets one connection at a time write or checkpoint.
 
@@ -72,8 +83,8 @@ class WriteLock:
             time.sleep(min(0.0001 + waited / 10, 0.002))
 
 
-class Attendance:
-    """Which workers on this machine are alive. Each holds a lock on a file of its own for as long as it runs."""
+class FileAttendance:
+    """An `Attendance` in which each worker holds a lock on a file of its own for as long as it runs."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -96,21 +107,41 @@ class Attendance:
             os.close(self._held.pop(worker))
 
     def is_alive(self, worker: str) -> bool:
-        if worker in self._held:
-            return True
-        try:
-            descriptor = os.open(self._path(worker), os.O_RDONLY)
-        except OSError as error:
-            return not isinstance(error, FileNotFoundError)
-        try:
-            return not _try(descriptor, fcntl.LOCK_SH)
-        finally:
-            os.close(descriptor)
+        return worker in self._held or _is_locked(self._path(worker))
 
     def disown(self) -> None:
-        """In a forked child: lets go of the parent's locks, so that they still end with the parent."""
         while self._held:
             os.close(self._held.popitem()[1])
 
+    def close(self) -> None:
+        for worker in list(self._held):
+            self.leave(worker)
+
     def _path(self, worker: str) -> Path:
         return self._folder / f"worker-{worker}"
+
+
+class FileSeat:
+    """A `Seat` that is freed only by its holder's end. A suspended one keeps it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "seat"
+        self._descriptor: int | None = None
+
+    def take(self) -> bool:
+        if self._descriptor is None:
+            self._descriptor = _open(self._path)
+            if not _try(self._descriptor):
+                self.close()
+        return self.hold()
+
+    def hold(self) -> bool:
+        return self._descriptor is not None
+
+    def is_taken(self) -> bool:
+        return _is_locked(self._path)
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)

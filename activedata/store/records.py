@@ -122,6 +122,8 @@ class Entry(Record, tag=0):
     chain: Chain | None = None
     key: tuple[bytes, bytes] | None = None
     """The key that this event used up, and the fingerprint of its command."""
+    user: str = ""
+    """The user whom the broker vouched for, if the command came through one."""
 
     @property
     def tags(self) -> Tags:

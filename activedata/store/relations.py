@@ -49,7 +49,8 @@ class Relations:
         if added := [edge for edge, stands in edges.items() if stands]:
             self._db.many("INSERT INTO edges VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", added)
         if removed := [edge for edge, stands in edges.items() if not stands]:
-            self._db.many("DELETE FROM edges WHERE (key, kind, model, id, version) = (?, ?, ?, ?, ?)", removed)
+            sql = "DELETE FROM edges WHERE key = ? AND kind = ? AND model = ? AND id = ? AND version = ?"
+            self._db.many(sql, removed)
         if links := [link for entry in detailed if entry.name != "unlink" and (link := link_of(entry))]:
             self._db.many("INSERT INTO links VALUES (?, ?) ON CONFLICT DO NOTHING", links)
         if cuts := [link for entry in detailed if entry.name == "unlink" and (link := link_of(entry))]:

@@ -7,6 +7,7 @@ TABLES = """
 CREATE TABLE head (
     store TEXT NOT NULL,
     saved INTEGER NOT NULL DEFAULT 0,
+    term INTEGER NOT NULL DEFAULT 0,
     epoch INTEGER NOT NULL DEFAULT 0,
     catalog INTEGER NOT NULL DEFAULT 0,
     serial INTEGER NOT NULL DEFAULT 0,
@@ -54,14 +55,16 @@ CREATE TABLE parked (
 CREATE INDEX parked_by_item ON parked (model, id);
 CREATE INDEX parked_by_expiry ON parked (expires);
 CREATE TABLE claims (
-    model TEXT NOT NULL, id TEXT NOT NULL, holder TEXT NOT NULL, fence INTEGER NOT NULL, expires INTEGER NOT NULL,
+    model TEXT NOT NULL, id TEXT NOT NULL, holder TEXT NOT NULL, token TEXT NOT NULL,
+    fence INTEGER NOT NULL, expires INTEGER NOT NULL,
     PRIMARY KEY (model, id)
 );
+CREATE TABLE senders (name TEXT PRIMARY KEY, last INTEGER NOT NULL, expires INTEGER NOT NULL, answers BLOB NOT NULL);
 CREATE TABLE checkpoints (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 
 CREATE TABLE subscriptions (
     name TEXT PRIMARY KEY, serial INTEGER NOT NULL, filter BLOB NOT NULL,
-    start INTEGER NOT NULL, position INTEGER NOT NULL
+    start INTEGER NOT NULL, position INTEGER NOT NULL, owner TEXT NOT NULL
 );
 CREATE TABLE leases (
     subscription TEXT NOT NULL, worker TEXT NOT NULL, number INTEGER NOT NULL, body BLOB NOT NULL,

@@ -17,7 +17,7 @@ import psutil
 from activedata.errors import ActiveDataError, AlreadyExists, InvalidStore, OutcomeUnknown, Unavailable
 from activedata.store import schema
 from activedata.store.database import Progress, Row
-from activedata.store.locks import WriteLock
+from activedata.store.locks import FileAttendance, FileSeat, WriteLock
 
 _NETWORK_FILE_SYSTEMS = frozenset(
     [
@@ -66,6 +66,8 @@ _PATIENCE = 30.0
 
 class SQLite:
     """A `Database`. It opens its connection on first use, and again after `close`."""
+
+    poll_interval = 0.01
 
     def __init__(self, path: Path, *, create: bool, patience: float = _PATIENCE) -> None:
         self.path = Path(os.path.realpath(path))
@@ -174,6 +176,17 @@ class SQLite:
         except (OSError, sqlite3.Error) as error:
             raise Unavailable(f"Cannot write the backup {target}: {getattr(error, 'strerror', error)}.") from error
 
+    def attendance(self) -> FileAttendance:
+        return FileAttendance(self.locks)
+
+    def seat(self) -> FileSeat:
+        return FileSeat(self.locks)
+
+    def owns(self, path: Path) -> bool:
+        own = [self.path, *(Path(f"{self.path}-{suffix}") for suffix in ("wal", "shm", "journal"))]
+        real = Path(os.path.realpath(path))
+        return real in own or real.is_relative_to(self.locks) or any(_same_file(real, each) for each in own)
+
     def close(self) -> None:
         self.rollback()
         connection, self._connection = self._connection, None
@@ -189,7 +202,6 @@ class SQLite:
             self._lock.close()
 
     def drop(self) -> None:
-        """Like `close`, but waits for nothing: the garbage collector may call it while this thread has the lock."""
         self._lock.patience = 0
         self.close()
 
@@ -278,6 +290,13 @@ def check_local(path: Path) -> None:
                 "can be corrupted. Put the store on a local disk, and name it with ACTIVEDATA_URL or with url in "
                 "activedata.toml. The files that it tracks can stay where they are."
             )
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except OSError:
+        return False
 
 
 def _code(error: sqlite3.Error) -> str:

@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from activedata import limits
@@ -15,12 +15,12 @@ from activedata.errors import ActiveDataError, OutcomeUnknown, Unavailable
 from activedata.service.clock import Clock
 from activedata.service.commands import Outcome, Request
 from activedata.service.ledger import Ledger
+from activedata.service.roll import Roll
 from activedata.service.service import Service
 from activedata.service.tagging import Plugin
 from activedata.service.verification import Replay, Verification
 from activedata.store.database import Database, Progress
-from activedata.store.locks import Attendance
-from activedata.store.sqlite import SQLite
+from activedata.store.opening import open_store
 from activedata.transport.interface import Bell
 
 
@@ -33,19 +33,27 @@ class _Job:
 
 
 class Embedded:
-    """A `Transport` on a SQLite file. Other processes' events are found by polling."""
+    """A `Transport` straight to a store, named by its path or URL. Other processes' events are found by polling."""
 
-    poll_interval = 0.01
+    timeout = None
 
     def __init__(
-        self, path: Path, *, create: bool, clock: Clock | None = None, taggers: Mapping[str, Plugin] | None = None
+        self,
+        store: str | Path,
+        *,
+        create: bool,
+        clock: Clock | None = None,
+        taggers: Mapping[str, Plugin] | None = None,
+        hears: Callable[[str], bool] | None = None,
     ) -> None:
+        """`hears` says whether a worker that comes through a broker is alive. Only the active `serve` knows."""
         with _fork_lock:
-            self._db = SQLite(path, create=create)
+            self._db = open_store(store, create=create)
             self.url, self.created, self.bell = self._db.name, self._db.created, Bell()
+            self.poll_interval = self._db.poll_interval
             self._clock = clock or Clock()
-            self._attendance = Attendance(self._db.locks)
-            self.service = Service(self._db, self._attendance, self._clock, self.bell.ring, taggers)
+            self._attendance = self._db.attendance()
+            self.service = Service(self._db, Roll(self._attendance, hears), self._clock, self.bell.ring, taggers)
             self._jobs: deque[_Job] = deque()
             self._finalizer = weakref.finalize(self, self._db.drop)
             self._finalizer.atexit = False
@@ -68,10 +76,7 @@ class Embedded:
         self._clock.skip_to(moment)
 
     def owns(self, path: Path) -> bool:
-        store = self._db.path
-        own = [store, *(Path(f"{store}-{suffix}") for suffix in ("wal", "shm", "journal"))]
-        real = Path(os.path.realpath(path))
-        return real in own or real.is_relative_to(self._db.locks) or any(_same_file(real, each) for each in own)
+        return self._db.owns(path)
 
     def verify(self, progress: Progress) -> Verification:
         with self._reader() as db:
@@ -118,13 +123,6 @@ class Embedded:
     def _reader(self) -> Iterator[Database]:
         with _fork_lock, contextlib.closing(self._db.another()) as db:
             yield db
-
-
-def _same_file(first: Path, second: Path) -> bool:
-    try:
-        return first.samefile(second)
-    except OSError:
-        return False
 
 
 # SQLite keeps its record of file locks per process. A child that inherited an open connection would believe that it

@@ -1,0 +1,74 @@
+"""Makes a client's own retries apply once.
+
+A sender numbers its requests, and has one parcel of them in flight at a time. The store keeps the last number that
+it has applied, with the answers to that parcel, in the same commit. So a parcel that comes again gets its first
+answers, refusals included, and one that a later parcel has overtaken is never applied at all.
+"""
+
+from __future__ import annotations
+
+import msgspec
+
+from activedata.net.times import SECOND
+from activedata.service.commands import Outcome, Parked, Request
+from activedata.service.ledger import Ledger
+from activedata.service.writer import Writer
+from activedata.store.records import Entry, Record, Refusal
+
+_DAY = 86_400 * SECOND
+
+Answer = int | Refusal | Parked
+"""An `Outcome`, with an event given by its seq."""
+
+FORGOTTEN = Refusal("Refused", "The command was sent before and applied once. Its outcome is no longer known.")
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[list[Answer]]).decode
+
+
+class Parcel(Record):
+    sender: str
+    first: int
+    """The number of the first request. The others follow on."""
+    requests: list[Request]
+    lasting: bool = False
+    """Whether it may come again after a long time, as it may from a spool."""
+
+
+def deliver(ledger: Ledger, writer: Writer, parcels: list[Parcel], now: int) -> list[list[list[Outcome]] | None]:
+    """The outcomes of each parcel's requests. No two of the parcels may have the same sender."""
+    sql = "SELECT name, last, answers FROM senders WHERE name IN (*)"
+    known = {name: (last, answers) for name, last, answers in ledger.db.among(sql, [p.sender for p in parcels])}
+    done = [max(known[p.sender][0] - p.first + 1, 0) if p.sender in known else 0 for p in parcels]
+    fresh = [request for parcel, count in zip(parcels, done, strict=True) for request in parcel.requests[count:]]
+    written = iter(writer.write(fresh, now) if fresh else ())
+
+    results: list[list[list[Outcome]] | None] = []
+    rows = []
+    for parcel, count in zip(parcels, done, strict=True):
+        if count > len(parcel.requests):
+            results.append(None)
+            continue
+        outcomes = _recall(ledger, parcel.requests[:count], known[parcel.sender][1]) if count else []
+        outcomes += [next(written) for _ in parcel.requests[count:]]
+        results.append(outcomes)
+        if count < len(parcel.requests):
+            answers = [[each.seq if type(each) is Entry else each for each in some] for some in outcomes]
+            expires = now + (3_650 if parcel.lasting else 7) * _DAY
+            rows.append((parcel.sender, parcel.first + len(parcel.requests) - 1, expires, _encode(answers)))
+    ledger.db.many(
+        "INSERT INTO senders VALUES (?, ?, ?, ?) ON CONFLICT (name) "
+        "DO UPDATE SET last = excluded.last, expires = excluded.expires, answers = excluded.answers",
+        rows,
+    )
+    return results
+
+
+def _recall(ledger: Ledger, requests: list[Request], stored: bytes) -> list[list[Outcome]]:
+    """The outcomes of requests that end with the last one applied, as far back as they are kept."""
+    answers = _decode(stored)[-len(requests) :]
+    lost: list[list[Outcome]] = [[FORGOTTEN] * len(request.commands) for request in requests[: -len(answers)]]
+    return lost + [
+        [ledger.entry(answer) or FORGOTTEN if isinstance(answer, int) else answer for answer in some]
+        for some in answers
+    ]
