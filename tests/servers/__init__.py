@@ -1,0 +1,1 @@
+"""Real servers, private to a test run and listening only on loopback."""
