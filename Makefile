@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test quick lint format bench clean
+.PHONY: demo test quick lint format bench chaos servers clean
 
 demo: $(VENV)/.installed  ## Run the story of a few real files
 	$(BIN)/activedata demo
 
-test: lint  ## Everything that CI runs
+test: lint servers  ## Everything that CI runs
 	$(BIN)/pytest
 
 quick: $(VENV)/.developed  ## The fast tests only
@@ -27,8 +27,14 @@ format: $(VENV)/.developed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/.developed  ## Measure the speed targets; ONLY="name ..." picks some
+bench: $(VENV)/.developed servers  ## Measure the speed targets; ONLY="name ..." picks some
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+chaos: $(VENV)/.developed servers  ## The long fault run; SEED=number repeats a schedule
+	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED))
+
+servers:  ## Install RabbitMQ and PostgreSQL for the tests, where that is possible
+	@scripts/install-servers
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info .hypothesis .pytest_cache .ruff_cache
