@@ -30,8 +30,11 @@ SOURCES = 100_000
 BATCH_ENTRIES = 100_000
 """Entries in a batch."""
 
-BATCH_BYTES = 64 * 2**20
+BATCH_BYTES = 15 * 2**20
 """Encoded bytes of a batch."""
+
+BATCH_FACTS_BYTES = 128 * 2**20
+"""Bytes of facts in the events of a batch, each of which holds all of its item's."""
 
 MODEL_SIZE = 10_000
 """Places, transitions and taggers of one model, together."""

@@ -99,7 +99,7 @@ class Batch(Verbs[int]):
         self._checkpoints[str(name)] = packed
 
     def _commit(self) -> list[Outcome]:
-        entries, checkpoints = self._entries, list(self._checkpoints.items())
+        entries, checkpoints = self._entries, tuple(self._checkpoints.items())
         if self._malformed and self._atomic:
             innocent = Refusal("Refused", "Not applied: another entry of this atomic batch was refused.")
             return [entry if isinstance(entry, Refusal) else innocent for entry in entries]

@@ -18,7 +18,6 @@ from msgspec.structs import replace
 from activedata.client import config, verbs
 from activedata.client.batch import Batch
 from activedata.client.claim import Claim
-from activedata.client.handling import handling
 from activedata.client.outbox import Outbox
 from activedata.client.reading import Reading, ref
 from activedata.client.receipt import Receipt
@@ -125,7 +124,7 @@ class Client(verbs.Verbs[Event], Reading, Subscribing, Upkeep):
                 f"{transition} is a permission, so it is answered now or not at all: it cannot be parked."
             )
         command = replace(command, park=None if park is None else microseconds(park, "park"), deferred=not permission)
-        if permission or handling(self._session.store):  # a handler's event is not done until its commands are
+        if permission or self._session.handling:  # a handler's event is not done until its commands are
             future: Future[Outcome] = Future()
             future.set_result(self._session.write([command])[0])
             return Receipt(self._session, future)

@@ -30,6 +30,7 @@ class Outbox:
         self._closing = False
         self._trouble: Unavailable | None = None
         self._lost = 0
+        self._cause: Exception | None = None
 
     def put(self, request: Request) -> Future[Outcome]:
         """Waits for room if the outbox is full, and raises `Unavailable` if none comes."""
@@ -38,9 +39,12 @@ class Outbox:
             if not self._condition.wait_for(lambda: len(self.unsent) < limits.SUBMITTED, _PATIENCE):
                 raise Unavailable(f"{limits.SUBMITTED:,} submitted commands are waiting already. {self._trouble or ''}")
             self.unsent.append((request, future))
-            if not self._sending:
-                self._sending = True
+            start, self._sending = not self._sending, True
+        if start:
+            try:
                 threading.Thread(target=self._send, name="activedata outbox", daemon=False).start()
+            except RuntimeError:  # the interpreter is shutting down, and starts no more threads
+                self._send()
         return future
 
     def settle(self) -> bool:
@@ -50,18 +54,30 @@ class Outbox:
             self._condition.wait_for(lambda: self._finished >= goal or self._trouble not in (None, known))
             return self._finished >= goal
 
-    def flush(self) -> None:
+    def catch_up(self) -> None:
+        """Like `settle`, but raises `Unavailable` if they could not be sent."""
         if not self.settle():
             raise Unavailable(f"Commands that were submitted earlier have not been sent yet. {self._trouble or ''}")
+
+    def flush(self) -> None:
+        """Like `catch_up`, and also raises if any command has had to be given up since the last call."""
+        self.catch_up()
+        self._report_losses()
 
     def close(self) -> None:
         """Tries once more, and raises `Unavailable` if any command had to be given up."""
         with self._condition:
             self._closing = True
             self._condition.wait_for(lambda: not self._sending)
+        self._report_losses()
+
+    def _report_losses(self) -> None:
+        with self._condition:
             lost, self._lost = self._lost, 0
+        if lost and isinstance(self._cause, Unavailable):
+            raise Unavailable(f"{lost:,} submitted commands were not sent. {self._cause}")
         if lost:
-            raise Unavailable(f"{lost:,} submitted commands were not sent. {self._trouble or ''}")
+            raise OutcomeUnknown(f"{lost:,} submitted commands may not have been applied: {self._cause!r}")
 
     def _send(self) -> None:
         while True:
@@ -77,6 +93,7 @@ class Outbox:
                 self._suffer(error)
             except Exception as error:  # noqa: BLE001 - it goes to the receipts
                 logger(__name__).error("submitted commands may be lost", count=len(parcel), error=repr(error))
+                self._lost, self._cause = self._lost + len(parcel), error
                 self._finish(len(parcel), error if isinstance(error, ActiveDataError) else OutcomeUnknown(repr(error)))
             else:
                 for (_, future), [outcome] in zip(parcel, outcomes, strict=True):
@@ -93,7 +110,7 @@ class Outbox:
             self._condition.notify_all()
             if self._closing or not threading.main_thread().is_alive():
                 logger(__name__).error("submitted commands were not sent", count=len(self.unsent), error=str(error))
-                self._lost += len(self.unsent)
+                self._lost, self._cause = self._lost + len(self.unsent), error
                 self._finish(len(self.unsent), error)
                 return
         time.sleep(_PAUSE)

@@ -101,7 +101,7 @@ class Reading:
         return pages()
 
     def event(self, seq: int) -> Event:
-        [entry] = self._session.service.entries([check_count(seq, "seq")])
+        entry = self._session.service.entry(check_count(seq, "seq"))
         if entry is None:
             raise InvalidInput(f"There is no event {seq}: it has not happened yet, or has been pruned.")
         return values.as_event(entry, self._session.name)

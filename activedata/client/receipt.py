@@ -22,7 +22,7 @@ class Receipt:
 
     def done(self) -> bool:
         """Whether `result` would answer at once."""
-        return self._future.done() and (self._future.exception() is not None or not self.parked)
+        return self._future.done() and (self._future.exception() is not None or not isinstance(self._outcome(), Parked))
 
     @property
     def parked(self) -> bool:

@@ -10,7 +10,7 @@ from activedata.client.session import Session
 from activedata.client.upkeep import keep_pruning
 from activedata.client.values import Drained
 from activedata.client.worker import Binding, Worker
-from activedata.errors import ActiveDataError, InvalidInput, TimedOut
+from activedata.errors import ActiveDataError, InvalidInput, TimedOut, Unavailable
 from activedata.logs import logger
 
 _SAVE_EVERY = 2.0
@@ -94,6 +94,7 @@ class Shift(threading.Thread):
         self._busy: set[str] = set()
         self._asked = self._answered = 0
         self._error: Exception | None = None
+        self._over = False
         self._last_complaint = ""
 
     def keep(self) -> None:
@@ -110,7 +111,8 @@ class Shift(threading.Thread):
         self._session.transport.bell.ring()
 
     def employs(self, thread: threading.Thread) -> bool:
-        return thread in list(self._workers.values())
+        previous = self._previous
+        return thread in list(self._workers.values()) or (previous is not None and previous.employs(thread))
 
     def catch_up(self, timeout: float | None) -> bool:
         """Waits for a look at the store, begun after this call, that finds nothing to do. False if time ran out."""
@@ -118,10 +120,10 @@ class Shift(threading.Thread):
             self._asked += 1
             ticket, self._error = self._asked, None
             self._session.transport.bell.ring()
-            finished = self._condition.wait_for(lambda: self._answered >= ticket or self._error is not None, timeout)
-            if self._answered < ticket and self._error is not None:
-                raise self._error
-            return finished
+            self._condition.wait_for(lambda: self._answered >= ticket or self._error or self._over, timeout)
+            if self._answered < ticket and (self._error or self._over):
+                raise self._error or Unavailable("The handlers were stopped before they had caught up.")
+            return self._answered >= ticket
 
     def binding(self, name: str) -> Binding | None:
         return self._runner.bindings.get(name)
@@ -164,7 +166,7 @@ class Shift(threading.Thread):
             service.leave(self.id)
         finally:
             with self._condition:
-                self._answered = 2**63
+                self._over = True
                 self._condition.notify_all()
 
     def _dispatch(self) -> bool:
@@ -180,6 +182,7 @@ class Shift(threading.Thread):
             awaited = idle and asked > self._answered
             try:
                 if bindings is not served:
+                    _ = self._session.store  # known before any handler needs it
                     transport.service.attend(self.id, list(bindings))
                     served = bindings
                 save = awaited or time.monotonic() - saved > _SAVE_EVERY

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Sequence
 
-from activedata.client.handling import handling
+from activedata.client.handling import Handling, current
 from activedata.client.outbox import Outbox
-from activedata.errors import Unavailable
+from activedata.errors import OutcomeUnknown, Unavailable
 from activedata.service.clock import Clock
-from activedata.service.commands import Command, Outcome, Request
+from activedata.service.commands import Command, Origin, Outcome, Request
 from activedata.service.service import Service
 from activedata.store.records import Ref
 from activedata.transport.interface import Transport
+
+Checkpoints = tuple[tuple[str, bytes], ...]
 
 
 class _Fences(threading.local):
@@ -27,11 +29,15 @@ class Session:
         self.transport = transport
         self.name = name
         self.closed = False
-        self.store = transport.service.status().store
         self.outbox = Outbox(transport)
         self.fences = _Fences()
         """The claims that each thread holds."""
         self._clock = clock
+
+    @functools.cached_property
+    def store(self) -> str:
+        """What tells this store from any other, under whatever URL."""
+        return self.transport.service.status().store
 
     @property
     def service(self) -> Service:
@@ -45,30 +51,33 @@ class Session:
         if self.closed:
             raise Unavailable("This client has been closed. Connect again.")
 
+    @property
+    def handling(self) -> Handling | None:
+        """The handler run that the caller is part of, if it handles an event of this store."""
+        run = current.get()
+        return run if run is not None and run.store == self.store else None
+
     def request(
-        self, commands: list[Command], atomic: bool = False, checkpoints: Sequence[tuple[str, bytes]] = ()
+        self, commands: list[Command], atomic: bool = False, checkpoints: Checkpoints = (), origin: Origin | None = None
     ) -> Request:
         self.check_open()
-        run, held = handling(self.store), self.fences.held
-        fences = (
-            tuple({(c.model, c.id, held[c.model, c.id]) for c in commands if (c.model, c.id) in held}) if held else ()
-        )
-        origin = run.origin(commands) if run else None
-        return Request(commands, self.name, self._clock.microseconds(), atomic, origin, fences, tuple(checkpoints))
+        held = self.fences.held
+        fences = {(c.model, c.id, held[c.model, c.id]) for c in commands if (c.model, c.id) in held} if held else ()
+        return Request(commands, self.name, self._clock.microseconds(), atomic, origin, tuple(fences), checkpoints)
 
-    def write(
-        self, commands: list[Command], atomic: bool = False, checkpoints: Sequence[tuple[str, bytes]] = ()
-    ) -> list[Outcome]:
-        request = self.request(commands, atomic, checkpoints)
-        if self.outbox.unsent:
-            self.outbox.flush()
-        run = request.origin and handling(self.store)
-        try:
-            [outcomes] = self.transport.write([request])
-        except Unavailable as error:
-            if run:
+    def write(self, commands: list[Command], atomic: bool = False, checkpoints: Checkpoints = ()) -> list[Outcome]:
+        if (run := self.handling) is None:
+            return self._write(self.request(commands, atomic, checkpoints))
+        with run.lock:
+            try:
+                outcomes = self._write(self.request(commands, atomic, checkpoints, run.origin(commands)))
+            except (Unavailable, OutcomeUnknown) as error:
                 run.outage = error
-            raise
-        if run:
+                raise
             run.count(commands)
-        return outcomes
+            return outcomes
+
+    def _write(self, request: Request) -> list[Outcome]:
+        if self.outbox.unsent:
+            self.outbox.catch_up()
+        return self.transport.write([request])[0]

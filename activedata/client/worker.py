@@ -14,7 +14,7 @@ import attrs
 from activedata.client.handling import Handling, current
 from activedata.client.session import Session
 from activedata.client.values import Event, as_event
-from activedata.errors import ActiveDataError, BatchError, Runaway, Unavailable
+from activedata.errors import ActiveDataError, BatchError, Runaway
 from activedata.logs import logger
 from activedata.net.text import storable
 from activedata.service.deliveries import LEASE_EVENTS, Delivery, Failure, Lease, Policy, Report
@@ -98,7 +98,7 @@ class Worker(threading.Thread):
         for delivery, entry in zip(lease.deliveries, lease.entries, strict=True):
             if (failed and (delivery.model, delivery.id) in failed) or stopping.is_set() or time.monotonic() > deadline:
                 untried.append(delivery.seq)
-            elif isinstance(failure := self._call(binding, delivery, entry), Unavailable):
+            elif isinstance(failure := self._call(binding, delivery, entry), ActiveDataError):
                 untried.append(delivery.seq)
                 outage, deadline = failure, 0
             elif failure:
@@ -111,7 +111,7 @@ class Worker(threading.Thread):
             stopping.wait(_PAUSE)
         return Report(lease.number, failures, untried)
 
-    def _call(self, binding: Binding, delivery: Delivery, entry: Entry) -> Failure | Unavailable | None:
+    def _call(self, binding: Binding, delivery: Delivery, entry: Entry) -> Failure | ActiveDataError | None:
         run = Handling(self._session.store, self._subscription, entry)
         current.set(run)
         try:
@@ -130,8 +130,6 @@ class Worker(threading.Thread):
             (log.error if last else log.info)("handler gave up" if last else "handler failed, and will be retried")
             trace = "".join(traceback.format_exception(type(error), error, error.__traceback__))
             return Failure(entry.seq, summary, storable(trace, 12_000), final)
-        finally:
-            run.over = True
         return None
 
 

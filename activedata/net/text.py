@@ -72,7 +72,7 @@ def check_count(value: object, what: str, least: int = 1, most: int = 2**62) -> 
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
         span = f"of at least {least}" if most == 2**62 else f"from {least} to {most:,}"
         raise InvalidInput(f"{what} must be a whole number {span}, not {quote(value)}.")
-    return value
+    return int(value)
 
 
 def storable(text: str, limit: int) -> str:

@@ -50,6 +50,10 @@ class Origin(Record):
     cause: int
     item: int
     """The key of the version that the handler's event is about."""
+    cycle: int
+    """That version's life cycle at the event."""
+    starts: bool
+    """Whether the event started an item, whose creation is then the next event."""
     chain: Chain | None
     """How handlers led to that event."""
     attempts: dict[bytes, int] = {}

@@ -13,7 +13,7 @@ from activedata.net.dealing import Move, is_terminated, tags_of
 from activedata.net.model import TERMINATED
 from activedata.service import deadlines
 from activedata.service.commands import ANNOTATE, CREATE, Command
-from activedata.service.staleness import check_fresh, check_intended, resolve
+from activedata.service.staleness import check_fresh, resolve
 from activedata.service.turn import Key, Turn, joined, merged_facts, parted
 from activedata.store.records import Detail, Entry, Version
 from activedata.store.relations import ALL_MEMBERS
@@ -121,7 +121,6 @@ def _start(
             f"{step.name} would start {model} item {quote(id)}, which exists already, on {_where(old)}. "
             "Pass overwrite=True if it has been replaced, or link the two if they are the same datum."
         )
-    check_intended(turn, old)
     known = facts.merge(facts.only(source.facts, step.transition.carries), command.new_facts)
     birth = Command(model, CREATE, id, tags_of(move.produced or move.consumed))
     first, note = _first_token(turn, turn.catalog.net(model), birth, old, known)

@@ -116,6 +116,13 @@ class Items:
                 yield from self.past(model, id, last - step + 1, last)
                 last, step = last - step, step * 4
 
+    def last_past(self, cycle: int, later: Version) -> int:
+        """The number of the item's last version before `later` that is in that life cycle, or zero."""
+        own, linked = self._past.get((later.model, later.id), {}).values(), self._cycles.get(cycle, {})
+        found = self._overlaid(self.table.last_past(cycle, later), own if len(own) < len(linked) else linked)
+        mine = (each for each in found if each.cycle == cycle and each.ref[:2] == later.ref[:2])
+        return max((each.number for each in mine if each.number < later.number), default=0)
+
     def by_key(self, keys: Iterable[int]) -> list[Version]:
         """The versions that have these keys, in no order."""
         wanted = set(keys)

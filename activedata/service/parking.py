@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -15,11 +15,12 @@ from activedata.net.times import moment, spell
 from activedata.service import firing
 from activedata.service.commands import Command, Outcome, Parked, Request
 from activedata.service.ledger import Ledger
-from activedata.service.repeats import refusal_key
+from activedata.service.repeats import is_permission, refusal_key
 from activedata.service.turn import Key, Turn
-from activedata.store.records import Entry, Record, Ref, Refusal
+from activedata.store.records import Entry, Record, Ref, Refusal, Version
 
 _EXPIRED_PER_COMMIT = 10_000
+_FEW = 64
 
 
 class Waiting(Record):
@@ -60,7 +61,8 @@ def fire_or_park(turn: Turn, command: Command, key: Key | None) -> Entry | Parke
     waiting = Waiting(replace(turn.request, commands=[pinned], checkpoints=()), key, turn.now + (command.park or 0))
     body = msgspec.msgpack.encode(waiting)
     ledger.db.insert(
-        "parked", [(key[0], command.model, command.id, turn.at(command), ledger.serial(), waiting.expires, body)]
+        "parked",
+        [(key[0], command.model, command.id, command.name, turn.at(command), ledger.serial(), waiting.expires, body)],
     )
     ledger.db.rows("UPDATE head SET parked = parked + 1")
     ledger.next_expiry = min(ledger.next_expiry, waiting.expires)
@@ -120,7 +122,6 @@ def _wake(turn: Turn, refs: Iterable[Ref]) -> None:
 
 def _affected(turn: Turn, entries: Sequence[Entry]) -> set[Ref]:
     """The items whose enabled transitions may be different after these events."""
-    readers = [name for name, net in turn.catalog.nets.items() if any(s.conditional for s in net.steps.values())]
     refs: set[Ref] = set()
     for entry in entries:
         versions = [entry.item]
@@ -129,8 +130,22 @@ def _affected(turn: Turn, entries: Sequence[Entry]) -> set[Ref]:
         for version in versions if entry.name not in ("refused", "overdue") else ():
             refs.add((version.model, version.id))
             refs.update(parent[:2] for parent in version.parents)
-            refs.update((model, other.id) for model in readers for other in turn.items.neighbours(version, model))
+            if version.cycle:
+                refs.update(_readers(turn, version))
     return refs
+
+
+def _readers(turn: Turn, version: Version) -> Iterator[Ref]:
+    """The linked items that may have a parked command whose conditions count this one."""
+    sql = f"SELECT id FROM parked WHERE model = ? AND transition = ? LIMIT {_FEW}"
+    for model, net in turn.catalog.nets.items():
+        names = [name for name, step in net.steps.items() if step.conditional]
+        ids = [id for name in names for (id,) in turn.ledger.db.rows(sql, model, name)]
+        if len(ids) >= _FEW:  # whichever is likely to be the shorter list
+            yield from ((model, other.id) for other in turn.items.neighbours(version, model))
+        else:
+            waiting = (turn.items.newest(model, id) for id in ids)
+            yield from ((model, other.id) for other in waiting if other and other.cycle == version.cycle)
 
 
 def _resume(turn: Turn, waiting: Waiting) -> bool:
@@ -140,6 +155,8 @@ def _resume(turn: Turn, waiting: Waiting) -> bool:
         if (used := ledger.keys.use(waiting.key[0])) is not None:  # it has been published directly in the meantime
             if used[0] != waiting.key[1]:
                 raise KeyReused(f"The key {quote(command.key)} was used for another command while this one waited.")
+        elif is_permission(ledger, command):
+            raise InvalidInput(f"{command.model}.{command.name} has become a permission, which cannot be parked.")
         elif waiting.expires < turn.now:
             unseen = turn.items.newest(command.model, command.id) is None
             raise (UnknownItem if unseen else NotEnabled)(

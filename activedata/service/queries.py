@@ -128,15 +128,6 @@ def trace(ledger: Ledger, seqs: list[int]) -> Trace:
     return Trace(found, [-seq for seq in heap])
 
 
-def entries(ledger: Ledger, seqs: list[int]) -> list[Entry | None]:
-    found, room = [], _PAGE_BYTES
-    for seq in seqs[:PAGE]:
-        found.append(entry := ledger.entry(seq))
-        if entry is not None and (room := room - weight(entry)) < 0:
-            break
-    return found
-
-
 def _where(ledger: Ledger, search: Search) -> tuple[str | None, str | None]:
     """The model and the bare place, either of which may have been given inside the other."""
     model, place = search.model, search.place

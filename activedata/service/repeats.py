@@ -7,6 +7,7 @@ import hashlib
 import msgspec
 
 from activedata.errors import KeyReused, Refused, Stale, quote
+from activedata.net.model import TERMINATED
 from activedata.service.commands import Command, Origin, as_error
 from activedata.service.keys import REUSABLE, handler_key
 from activedata.service.ledger import Ledger
@@ -88,13 +89,29 @@ def _first_refusal(ledger: Ledger, command: Command, key: Key) -> Refused:
 
 
 def _check_still_covers(ledger: Ledger, entry: Entry) -> None:
-    """Raises `Stale` if the item, or one that the firing ended, has other content now."""
-    for model, id, number in (entry.item.ref, *(entry.detail.ended if entry.detail else ())):
+    """Raises `Stale` if an item that the permission concerned has other content now, or has taken it back."""
+    ended = set(entry.detail.ended if entry.detail else ())
+    grants, seq = [entry], entry.seq
+    while ended and (later := ledger.entry(seq := seq + 1)) is not None:  # they follow it in the same commit
+        if later.item.ref in ended and later.name != "overdue":
+            ended.remove(later.item.ref)
+            grants.append(later)
+    granted = f"{entry.item.model}.{entry.name} was granted in event {entry.seq}"
+    for model, id, number in (*ended, *(grant.item.ref for grant in grants)):
         if (newest := ledger.items.newest(model, id)) is not None and newest.number != number:
             raise Stale(
-                f"{entry.item.model}.{entry.name} was granted for version {number} of {model} item {quote(id)}, which "
-                f"is now at version {newest.number}. That permission does not cover the newer content."
+                f"{granted} for version {number} of {model} item {quote(id)}, which is now at version "
+                f"{newest.number}. That permission does not cover the newer content."
             )
+    for grant in grants:
+        was = {(token.replica, token.place) for token in grant.consumed}
+        put = {token.replica: token.place for token in grant.produced if (token.replica, token.place) not in was}
+        for token in (ledger.items.newest(grant.item.model, grant.item.id) or grant.item).tokens:
+            if token.place not in (put.get(token.replica, token.place), TERMINATED):
+                raise Stale(
+                    f"{granted}, and {grant.item} has since moved from {put[token.replica]} to {token.place}, where "
+                    "it may count again. That permission has been used or taken back: ask anew, with another key."
+                )
 
 
 def _digest(data: bytes, size: int) -> bytes:

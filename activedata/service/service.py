@@ -1,23 +1,15 @@
-"""The service's operations. Each is one transaction, takes and returns plain records, and is safe from any thread."""
+"""The service's operations. Each takes and returns plain records, and is safe from any thread."""
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Mapping
+from typing import Concatenate, ParamSpec, TypeVar
 
 from activedata.errors import InvalidInput
 from activedata.net import notation
-from activedata.service import (
-    backlog,
-    claims,
-    firing,
-    parking,
-    queries,
-    retention,
-    revisions,
-    senders,
-    subscriptions,
-)
+from activedata.service import backlog, claims, firing, parking, queries, retention, revisions, senders, subscriptions
 from activedata.service.clock import Clock
 from activedata.service.commands import Outcome, Request
 from activedata.service.deliveries import Lease, Policy, Queue, Report
@@ -30,6 +22,10 @@ from activedata.service.writer import Writer
 from activedata.store.database import Database
 from activedata.store.records import Entry, Record, Version, VersionRef
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Operation = Callable[Concatenate["Service", Arguments], Result]
+
 
 class Status(Record):
     store: str
@@ -40,228 +36,204 @@ class Status(Record):
     parked: int
 
 
-class _Transaction:
-    """Holds the service's lock, and commits unless the block raises."""
+def _transaction(write: bool) -> Callable[[Operation[Arguments, Result]], Operation[Arguments, Result]]:
+    """Makes a method one transaction. It is all in one frame, so that a Ctrl-C at any point leaves nothing held."""
 
-    __slots__ = ("_ledger", "_lock", "_on_change", "_seq", "_write")
+    def decorate(method: Operation[Arguments, Result]) -> Operation[Arguments, Result]:
+        @functools.wraps(method)
+        def transact(self: Service, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+            ledger = self.ledger
+            with self.lock:
+                if ledger.busy:
+                    raise InvalidInput("A tagger or signal handler cannot use the client during a transaction.")
+                try:
+                    ledger.busy = True
+                    ledger.begin(write)
+                    seq = ledger.seq
+                    result = method(self, *arguments, **options)
+                    ledger.commit()
+                except BaseException as error:
+                    ledger.abandon(error)
+                    raise
+                finally:
+                    ledger.busy = False
+                changed = ledger.seq != seq
+            if changed:
+                self._on_change()
+            return result
 
-    def __init__(self, ledger: Ledger, lock: threading.RLock, write: bool, on_change: Callable[[], None]) -> None:
-        self._ledger, self._lock, self._write, self._on_change = ledger, lock, write, on_change
+        return transact
 
-    def __enter__(self) -> Ledger:
-        ledger = self._ledger
-        self._lock.acquire()
-        if ledger.busy:
-            self._lock.release()
-            raise InvalidInput(
-                "A tagger or signal handler cannot use the client while the service is in a transaction."
-            )
-        try:
-            ledger.busy = True
-            ledger.begin(self._write)
-        except BaseException as error:
-            self.__exit__(None, error, None)
-            raise
-        self._seq = ledger.seq
-        return ledger
+    return decorate
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        ledger = self._ledger
-        try:
-            if error is not None:
-                ledger.abandon(error)
-                return
-            ledger.commit()
-            changed = ledger.seq != self._seq
-        except BaseException as failure:
-            ledger.abandon(failure)
-            raise
-        finally:
-            ledger.busy = False
-            self._lock.release()
-        if changed:
-            self._on_change()
+
+_reads, _writes = _transaction(write=False), _transaction(write=True)
 
 
 class Service:
-    """Any number of these may work on one store. `on_change` is called after this one has logged events."""
+    """Any number of these may work on one store. `on_change` is called after this one has logged events.
+
+    A `user` is one whom a broker has vouched for. Whoever opens the store itself has none, and may do anything.
+    """
 
     def __init__(
         self,
         db: Database,
-        attendance: Roll,
+        roll: Roll,
         clock: Clock,
         on_change: Callable[[], None],
         taggers: Mapping[str, Plugin] | None = None,
     ) -> None:
         self.lock = threading.RLock()
         self.ledger = Ledger(db)
-        self._attendance = attendance
-        self._clock = clock
+        self._roll = roll
+        self._now = clock.microseconds
+        self._on_change = on_change
         self._writer = Writer(self.ledger, Taggers(taggers))
         self._scouts: dict[str, Scout] = {}
-        self._reading = _Transaction(self.ledger, self.lock, False, on_change)
-        self._writing = _Transaction(self.ledger, self.lock, True, on_change)
 
     # Writing
 
+    @_writes
     def write(self, requests: list[Request]) -> list[list[Outcome]]:
-        with self._writing:
-            return self._writer.write(requests, self._clock.microseconds())
+        return self._writer.write(requests, self._now())
 
+    @_writes
     def deliver(self, parcels: list[senders.Parcel]) -> list[list[list[Outcome]] | None]:
         """Like `write`, for requests that may be sent more than once. A parcel that was overtaken gets None."""
-        with self._writing as ledger:
-            return senders.deliver(ledger, self._writer, parcels, self._clock.microseconds())
-
-    def forget_senders(self) -> None:
-        with self._writing as ledger:
-            ledger.db.rows("DELETE FROM senders WHERE expires < ?", self._clock.microseconds())
-
-    def begin_term(self) -> None:
-        """Makes this the active `serve`. Every later transaction of an earlier one raises `Deposed`."""
-        with self._writing as ledger:
-            [(term,)] = ledger.db.rows("UPDATE head SET term = term + 1 RETURNING term")
-        self.ledger.term = term
+        return senders.deliver(self.ledger, self._writer, parcels, self._now())
 
     def tick(self) -> None:
         """Logs overdue tokens and refuses expired parked commands. It writes only if there are some."""
-        while True:
-            with self._reading:
-                if not self._writer.has_chores(self._clock.microseconds()):
-                    return
-            with self._writing:
-                self._writer.do_chores(self._clock.microseconds())
+        while self._has_chores():
+            self._do_chores()
 
+    @_writes
     def register(
-        self, models: list[tuple[str, str]], rename: dict[str, str], publisher: str
+        self, models: list[tuple[str, str]], rename: dict[str, str], publisher: str, *, user: str = ""
     ) -> list[revisions.Registered]:
-        parsed = [notation.from_json(name, text) for name, text in models]
-        with self._writing:
-            now = self._clock.microseconds()
-            return revisions.register(self._writer.turn(now, Request([], publisher, now)), parsed, rename)
+        now = self._now()
+        turn = self._writer.turn(now, Request([], publisher, now, user=user))
+        return revisions.register(turn, [notation.from_json(name, text) for name, text in models], rename)
 
+    @_writes
     def claim(self, model: str, id: str, holder: str, token: str, ttl: int) -> int:
-        with self._writing as ledger:
-            return claims.grant(ledger, self._clock.microseconds(), model, id, holder, token, ttl)
+        return claims.grant(self.ledger, self._now(), model, id, holder, token, ttl)
 
+    @_writes
     def renew(self, model: str, id: str, fence: int, ttl: int) -> None:
-        with self._writing as ledger:
-            claims.renew(ledger, self._clock.microseconds(), model, id, fence, ttl)
+        claims.renew(self.ledger, self._now(), model, id, fence, ttl)
 
+    @_writes
     def release(self, model: str, id: str, fence: int) -> None:
-        with self._writing as ledger:
-            claims.release(ledger, model, id, fence)
+        claims.release(self.ledger, model, id, fence)
 
     # Reading
 
+    @_reads
     def status(self) -> Status:
-        with self._reading as ledger:
-            [(store, keep, parked)] = ledger.db.rows("SELECT store, retention, parked FROM head")
-            return Status(store, ledger.seq, self._clock.microseconds(), keep, parked)
+        [(store, keep, parked)] = self.ledger.db.rows("SELECT store, retention, parked FROM head")
+        return Status(store, self.ledger.seq, self._now(), keep, parked)
 
+    @_reads
     def models(self) -> list[tuple[str, str]]:
-        with self._reading as ledger:
-            return [(name, notation.to_json(net.model)) for name, net in ledger.catalog.nets.items()]
+        return [(name, notation.to_json(net.model)) for name, net in self.ledger.catalog.nets.items()]
 
+    @_reads
     def item(self, ref: VersionRef) -> Version:
-        with self._reading:
-            return self._version(ref)
+        return self._version(ref)
 
+    @_reads
     def lifecycle(self, ref: VersionRef) -> list[Version]:
-        with self._reading as ledger:
-            return ledger.items.lifecycle(self._version(ref))
+        return self.ledger.items.lifecycle(self._version(ref))
 
+    @_reads
     def enabled(self, ref: VersionRef) -> list[str]:
-        with self._reading as ledger:
-            return firing.enabled(self._writer.turn(0), ledger.catalog.net(ref[0]), self._version(ref))
+        return firing.enabled(self._writer.turn(0), self.ledger.catalog.net(ref[0]), self._version(ref))
 
+    @_reads
     def members(self, ref: VersionRef) -> dict[str, int]:
-        with self._reading as ledger:
-            return ledger.relations.members(self._version(ref).ref)
+        return self.ledger.relations.members(self._version(ref).ref)
 
+    @_reads
     def sources(self, ref: VersionRef) -> list[VersionRef]:
-        with self._reading as ledger:
-            return ledger.relations.sources(self._version(ref).key)
+        return self.ledger.relations.sources(self._version(ref).key)
 
+    @_reads
     def find(self, search: queries.Search, after: int, upto: int | None, limit: int) -> queries.Found:
-        with self._reading as ledger:
-            return queries.find(ledger, self._clock.microseconds(), search, after, upto, limit)
+        return queries.find(self.ledger, self._now(), search, after, upto, limit)
 
+    @_reads
     def trace(self, seqs: list[int]) -> queries.Trace:
-        with self._reading as ledger:
-            return queries.trace(ledger, seqs)
+        return queries.trace(self.ledger, seqs)
 
+    @_reads
     def read(self, filter: Filter, after: int | None) -> queries.Stretch:
-        with self._reading as ledger:
-            return queries.read(ledger, filter, after)
+        return queries.read(self.ledger, filter, after)
 
-    def entries(self, seqs: list[int]) -> list[Entry | None]:
-        """The events, or as many of the first as fit in a page."""
-        with self._reading as ledger:
-            return queries.entries(ledger, seqs)
+    @_reads
+    def entry(self, seq: int) -> Entry | None:
+        return self.ledger.entry(seq)
 
+    @_reads
     def checkpoint(self, name: str) -> bytes | None:
-        with self._reading as ledger:
-            rows = ledger.db.rows("SELECT value FROM checkpoints WHERE name = ?", name)
-            return rows[0][0] if rows else None
+        rows = self.ledger.db.rows("SELECT value FROM checkpoints WHERE name = ?", name)
+        return rows[0][0] if rows else None
 
+    @_reads
     def outcome(self, ticket: bytes) -> Outcome:
-        with self._reading as ledger:
-            return parking.outcome(ledger, ticket)
+        return parking.outcome(self.ledger, ticket)
 
     # Subscriptions
 
+    @_writes
     def subscribe(self, name: str, filter: Filter, since: int | None, replace: bool, *, user: str = "") -> None:
-        with self._writing as ledger:
-            subscriptions.subscribe(ledger, name, filter, since, replace, user)
+        subscriptions.subscribe(self.ledger, name, filter, since, replace, user)
 
+    @_writes
     def unsubscribe(self, name: str, *, user: str = "") -> None:
-        with self._writing as ledger:
-            subscriptions.check_owner(subscriptions.get(ledger, name), user)
-            subscriptions.unsubscribe(ledger, name)
+        subscriptions.check_owner(subscriptions.get(self.ledger, name), user)
+        subscriptions.unsubscribe(self.ledger, name)
 
+    @_reads
     def backlogs(self) -> list[backlog.Backlog]:
-        with self._reading as ledger:
-            return backlog.backlogs(ledger, self._attendance.is_alive)
+        return backlog.backlogs(self.ledger, self._roll.is_alive)
 
+    @_reads
     def explain(self, name: str, seq: int) -> backlog.Verdict:
-        with self._reading as ledger:
-            return backlog.explain(ledger, name, seq)
+        return backlog.explain(self.ledger, name, seq)
 
+    @_reads
     def dead_letters(self, name: str | None, after: tuple[str, int]) -> list[backlog.Letter]:
-        with self._reading as ledger:
-            return backlog.dead_letters(ledger, name, after)
+        return backlog.dead_letters(self.ledger, name, after)
 
+    @_writes
     def redrive(self, name: str, seqs: list[int], *, user: str = "") -> int:
-        with self._writing as ledger:
-            subscriptions.check_owner(subscription := subscriptions.get(ledger, name), user)
-            return Queue(ledger, subscription, self._clock.microseconds()).redrive(seqs)
+        subscriptions.check_owner(subscription := subscriptions.get(self.ledger, name), user)
+        return Queue(self.ledger, subscription, self._now()).redrive(seqs)
 
     # Workers
 
     def attend(self, worker: str, names: list[str]) -> None:
         """Says which subscriptions a worker serves."""
         with self.lock:
-            self._attendance.join(worker)
+            self._roll.join(worker)
             self._scouts.setdefault(worker, Scout(worker)).serve(names)
 
     def leave(self, worker: str) -> None:
         with self.lock:
             self._scouts.pop(worker, None)
-            self._attendance.leave(worker)
+            self._roll.leave(worker)
 
     def poll(self, worker: str, save: bool) -> Outlook:
         """What the worker should do next. With `save`, positions also move over events that matched nothing."""
         with self.lock:
             scout = self._scouts[worker]
-            self._attendance.join(worker)
-            self.tick()
-            with self._reading as ledger:
-                outlook = scout.poll(ledger, self._clock.microseconds(), self._attendance.is_alive)
+            self._roll.join(worker)
+            while (outlook := self._scout(scout)) is None:
+                self._do_chores()
             if save and scout.progress():
-                with self._writing as ledger:
-                    scout.save(ledger)
+                self._save_positions(scout)
                 scout.saved()
             return outlook
 
@@ -271,36 +243,72 @@ class Service:
         """Takes the worker's report on its last lease, and gives it up to `want` more events."""
         with self.lock:
             scout = self._scouts[worker]
-            with self._writing as ledger:
-                if (subscription := subscriptions.find(ledger, name)) is None:
-                    return Lease()
-                subscriptions.check_owner(subscription, user)
-                queue = Queue(ledger, subscription, self._clock.microseconds())
-                queue.position = scout.skip(subscription)
-                lease = queue.exchange(worker, report, want, policy, self._attendance.is_alive)
+            lease, position = self._exchange(scout, name, report, want, policy, user)
             if not lease.deliveries:
-                scout.rest(name, queue.position)
+                scout.rest(name, position)
             return lease
 
-    # Retention
+    # Upkeep
 
+    @_writes
     def retain(self, keep: int | None) -> None:
-        with self._writing as ledger:
-            ledger.db.rows("UPDATE head SET retention = ?", keep)
+        self.ledger.db.rows("UPDATE head SET retention = ?", keep)
 
+    @_writes
     def begin_pruning(self, keep: int) -> retention.Pruning:
-        with self._writing:
-            return retention.begin(self._writer.turn(self._clock.microseconds()), keep)
+        return retention.begin(self._writer.turn(self._now()), keep)
 
+    @_writes
     def prune(self, state: retention.Pruning) -> retention.Pruning:
-        with self._writing as ledger:
-            return retention.step(ledger, state)
+        return retention.step(self.ledger, state)
 
-    def tidy(self) -> None:
-        """Saves the item tables, if that would spare the next process a noticeable wait."""
-        if self.ledger.is_tail_long():
-            with self._writing as ledger:
-                ledger.save()
+    @_writes
+    def forget_senders(self) -> None:
+        self.ledger.db.rows("DELETE FROM senders WHERE expires < ?", self._now())
+
+    @_writes
+    def save(self) -> None:
+        """Saves the item tables, which spares the next process the reading of the log's tail."""
+        self.ledger.save()
+
+    def begin_term(self) -> None:
+        """Makes this the active `serve`. Every later transaction of an earlier one raises `Deposed`."""
+        with self.lock:
+            self.ledger.term = None
+            self.ledger.term = self._next_term()
+
+    @_writes
+    def _next_term(self) -> int:
+        return int(self.ledger.db.rows("UPDATE head SET term = term + 1 RETURNING term")[0][0])
+
+    @_reads
+    def _has_chores(self) -> bool:
+        return self._writer.has_chores(self._now())
+
+    @_writes
+    def _do_chores(self) -> None:
+        self._writer.do_chores(self._now())
+
+    @_reads
+    def _scout(self, scout: Scout) -> Outlook | None:
+        """None if chores come first, since they may log events that the worker wants."""
+        now = self._now()
+        return None if self._writer.has_chores(now) else scout.poll(self.ledger, now, self._roll.is_alive)
+
+    @_writes
+    def _save_positions(self, scout: Scout) -> None:
+        scout.save(self.ledger)
+
+    @_writes
+    def _exchange(
+        self, scout: Scout, name: str, report: Report | None, want: int, policy: Policy, user: str
+    ) -> tuple[Lease, int]:
+        if (subscription := subscriptions.find(self.ledger, name)) is None:
+            return Lease(), self.ledger.seq
+        subscriptions.check_owner(subscription, user)
+        queue = Queue(self.ledger, subscription, self._now())
+        queue.position = scout.skip(subscription)
+        return queue.exchange(scout.worker, report, want, policy, self._roll.is_alive), queue.position
 
     def _version(self, ref: VersionRef) -> Version:
         self.ledger.catalog.net(ref[0])

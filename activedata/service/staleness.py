@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from activedata.errors import Stale, quote
 from activedata.service import claims
-from activedata.service.commands import Command
+from activedata.service.commands import UNLINK, Command
 from activedata.service.turn import Turn
 from activedata.store.records import Version, VersionRef
 
@@ -43,21 +43,27 @@ def intended(turn: Turn, newest: Version) -> int:
     if origin is None or newest.number == 1 or newest.key == origin.item or newest.maker == turn.maker:
         return newest.number
     subject = next(iter(turn.items.by_key([origin.item])), None)
-    own_item = subject is not None and subject.ref[:2] == newest.ref[:2]
+    own = subject is not None and subject.ref[:2] == newest.ref[:2]
+    cycles = set() if own else {origin.cycle, subject.cycle if subject else 0} - {0}
     number = newest.number
     for version in turn.items.versions(newest.model, newest.id):
         if version.maker == turn.maker or version.key == origin.item:
             return version.number
-        # An item that the event itself started is logged just after it.
-        existed = version.key <= origin.cause + 1
-        if subject is None or not subject.cycle:
-            if existed and not own_item:
-                break
-        elif version.cycle == subject.cycle and not own_item:
+        if linked := _was_in(turn, version.cycle, cycles, origin.cause):
             number = version.number
-            if existed:
-                break
+        if version.key <= origin.cause + origin.starts and not own:  # it was the newest at the event
+            return number if linked else max([turn.items.last_past(cycle, version) for cycle in cycles] + [0]) or number
     return number
+
+
+def _was_in(turn: Turn, cycle: int, cycles: set[int], since: int) -> bool:
+    """Whether a life cycle is one of those, or has been split from one since that event."""
+    while cycle > since and cycle not in cycles:
+        split = turn.ledger.entry(cycle)  # a life cycle is named by the event that formed it
+        if split is None or split.name != UNLINK or split.item.cycle >= cycle:
+            return False
+        cycle = split.item.cycle
+    return cycle in cycles
 
 
 def resolve(turn: Turn, refs: tuple[VersionRef, ...]) -> tuple[VersionRef, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Sequence
 
+from activedata import limits
 from activedata.errors import InvalidInput, Refused, Runaway
 from activedata.service import alarms, deadlines, firing, linking, parking, repeats
 from activedata.service.chains import Chains
@@ -20,6 +21,10 @@ _VERBS: dict[str, Callable[[Turn, Command, Key | None], Entry]] = {
     LINK: linking.change_link,
     UNLINK: linking.change_link,
 }
+_TOO_HEAVY = (
+    f"The events of this batch hold more than {limits.BATCH_FACTS_BYTES >> 20} MiB of facts already. "
+    "Send the rest in another."
+)
 
 
 class Writer:
@@ -67,18 +72,24 @@ class Writer:
         origin = request.origin
         attempts = dict(origin.attempts) if origin else {}
         outcomes: list[Outcome] = []
+        room = limits.BATCH_FACTS_BYTES
         try:
             with ledger.all_or_nothing() if request.atomic else contextlib.nullcontext():
                 for command in request.commands:
                     key = repeats.key_of(ledger, command, origin, attempts) if origin or command.key else None
                     try:
-                        outcomes.append(
-                            (key and repeats.earlier_answer(ledger, command, key)) or self._perform(turn, command, key)
+                        if room < 0:
+                            raise InvalidInput(_TOO_HEAVY)
+                        outcome = (key and repeats.earlier_answer(ledger, command, key)) or self._perform(
+                            turn, command, key
                         )
+                        outcomes.append(outcome)
+                        if type(outcome) is Entry:
+                            room -= len(outcome.item.facts)
                     except Refused as error:
                         if request.atomic:
                             raise
-                        outcomes.append(self._refuse(turn, command, key, error))
+                        outcomes.append(as_refusal(error) if room < 0 else self._refuse(turn, command, key, error))
         except Refused as error:
             culprit = len(outcomes)
             innocent = Refusal("Refused", f"Not applied: entry {culprit} of this atomic batch was refused.")

@@ -49,10 +49,11 @@ CREATE TABLE members (
 CREATE TABLE keys (key BLOB PRIMARY KEY, fingerprint BLOB NOT NULL, seq INTEGER NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE parked (
-    key BLOB PRIMARY KEY, model TEXT NOT NULL, id TEXT NOT NULL, happened INTEGER NOT NULL, turn INTEGER NOT NULL,
-    expires INTEGER NOT NULL, body BLOB NOT NULL
+    key BLOB PRIMARY KEY, model TEXT NOT NULL, id TEXT NOT NULL, transition TEXT NOT NULL,
+    happened INTEGER NOT NULL, turn INTEGER NOT NULL, expires INTEGER NOT NULL, body BLOB NOT NULL
 );
 CREATE INDEX parked_by_item ON parked (model, id);
+CREATE INDEX parked_by_transition ON parked (model, transition);
 CREATE INDEX parked_by_expiry ON parked (expires);
 CREATE TABLE claims (
     model TEXT NOT NULL, id TEXT NOT NULL, holder TEXT NOT NULL, token TEXT NOT NULL,

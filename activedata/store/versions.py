@@ -77,6 +77,14 @@ class Versions:
         sql = f"SELECT state FROM versions WHERE cycle > 0 AND cycle = ? AND model = ? AND places {sign} ?"
         return self._decoded(self._db.rows(sql, cycle, model, ENDED))
 
+    def last_past(self, cycle: int, later: Version) -> list[Version]:
+        """The item's last superseded version before `later` in that life cycle, if it has one."""
+        sql = (
+            "SELECT state FROM versions WHERE cycle > 0 AND cycle = ? AND model = ? AND places = ? AND id = ? "
+            "AND key < ? ORDER BY key DESC LIMIT 1"
+        )
+        return self._decoded(self._db.rows(sql, cycle, later.model, NOWHERE, later.id, later.key))
+
     def due_by(self, now: int, limit: int) -> list[Version]:
         sql = "SELECT state FROM versions WHERE due > 0 AND due < ? ORDER BY due LIMIT ?"
         return self._decoded(self._db.rows(sql, now, limit))

@@ -25,10 +25,11 @@ from activedata.transport.interface import Bell
 
 
 class _Job:
-    __slots__ = ("requests", "result")
+    __slots__ = ("requests", "result", "wanted")
 
     def __init__(self, requests: list[Request]) -> None:
         self.requests = requests
+        self.wanted = True
         self.result: list[list[Outcome]] | BaseException | None = None
 
 
@@ -61,13 +62,15 @@ class Embedded:
 
     def write(self, requests: list[Request]) -> list[list[Outcome]]:
         job = _Job(requests)
-        self._jobs.append(job)
-        with self.service.lock:
-            if self.service.ledger.busy:  # called from inside a transaction, which the service will explain
-                self._jobs.remove(job)
-                return self.service.write(requests)
-            while job.result is None:
-                self._commit_some()
+        try:
+            self._jobs.append(job)
+            with self.service.lock:
+                if self.service.ledger.busy:  # called from inside a transaction, which the service will explain
+                    return self.service.write(requests)
+                while job.result is None:
+                    self._commit_some()
+        finally:
+            job.wanted = False  # if the wait was interrupted, no later commit may take it along
         if isinstance(job.result, BaseException):
             raise job.result
         return job.result
@@ -93,19 +96,18 @@ class Embedded:
     def close(self) -> None:
         with self.service.lock:
             with contextlib.suppress(Unavailable):  # the log has everything, and saving only speeds up the next open
-                self.service.tidy()
+                if self.service.ledger.is_tail_long():
+                    self.service.save()
             self._db.close()
 
     def _commit_some(self) -> None:
-        jobs = [self._jobs.popleft()]
-        requests = jobs[0].requests
-        if self._jobs:
-            size = sum(len(request.commands) for request in requests)
-            while self._jobs and size < limits.BATCH_ENTRIES:
-                jobs.append(self._jobs.popleft())
-                size += sum(len(request.commands) for request in jobs[-1].requests)
-            requests = [request for job in jobs for request in job.requests]
+        jobs, requests, size = [], [], 0
         try:
+            while self._jobs and size < limits.BATCH_ENTRIES:
+                if (job := self._jobs.popleft()).wanted:
+                    jobs.append(job)
+                    requests += job.requests
+                    size += sum([len(request.commands) for request in job.requests])
             outcomes = iter(self.service.write(requests))
             for job in jobs:
                 job.result = [next(outcomes) for _ in job.requests]
@@ -121,8 +123,16 @@ class Embedded:
 
     @contextlib.contextmanager
     def _reader(self) -> Iterator[Database]:
-        with _fork_lock, contextlib.closing(self._db.another()) as db:
-            yield db
+        busy = threading.RLock()
+        with busy:
+            with _fork_lock:
+                db = self._db.another()
+                _readers.add(busy)
+            try:
+                yield db
+            finally:
+                db.close()
+                _readers.discard(busy)
 
 
 # SQLite keeps its record of file locks per process. A child that inherited an open connection would believe that it
@@ -130,11 +140,16 @@ class Embedded:
 # is closed just before, and opens again when it is next used.
 _open: weakref.WeakSet[Embedded] = weakref.WeakSet()
 _fork_lock = threading.RLock()
+_readers: set[threading.RLock] = set()
+"""Held while a second connection is open. A fork waits for those."""
 _paused: list[Embedded] = []
 
 
 def _before_fork() -> None:
     _fork_lock.acquire()
+    for reader in list(_readers):
+        with reader:
+            pass
     for transport in list(_open):
         transport.service.lock.acquire()
         _paused.append(transport)

@@ -3,7 +3,7 @@
 import pytest
 
 from activedata import BatchError, Event, InvalidInput, KeyReused, NotEnabled, Refused, Stale, Transition, limits
-from tests.models import ARCHIVE, archived, written
+from tests.models import ARCHIVE, STORAGE, archived, written
 
 
 def ids(ad):
@@ -53,7 +53,7 @@ def test_an_exception_in_the_block_sends_nothing(ad):
 
 
 @pytest.mark.parametrize(
-    ("count", "size", "message"), [(limits.BATCH_ENTRIES + 1, 0, "100,000 entries"), (2_000, 60_000, "64 MiB")]
+    ("count", "size", "message"), [(limits.BATCH_ENTRIES + 1, 0, "100,000 entries"), (2_000, 60_000, "15 MiB")]
 )
 def test_an_oversized_batch_is_refused_whole(ad, count, size, message):
     facts = {"text": "x" * size} if size else None
@@ -104,3 +104,23 @@ def test_submitted_commands_keep_their_order_with_the_rest_and_are_sent_by_close
     assert service.connect().item("storage", "1").marking == {"storage.Written": 49}
     with pytest.raises(NotEnabled):
         refused.result()
+
+
+def test_a_repeated_permission_is_stale_once_it_has_been_taken_back(ad):
+    release = Transition("release", "Written", "Leaving", requires={"archive.Verified": 1}, permission=True)
+    ad.register(STORAGE.extend(places=["Leaving"], transitions=[release, Transition("keep", "Leaving", "Written")]))
+    written(ad, "1")
+    archived(ad, "1", "tape")
+    assert ad.publish("storage.release", "1", key="k") == ad.publish("storage.release", "1", key="k")
+    ad.publish("storage.keep", "1")
+    with pytest.raises(Stale, match="moved from Leaving to Written"):
+        ad.publish("storage.release", "1", key="k")
+
+
+def test_the_facts_in_a_batchs_events_are_bounded(ad, monkeypatch):
+    monkeypatch.setattr(limits, "BATCH_FACTS_BYTES", 100_000)
+    ad.create("storage", "1", facts={"text": "x" * 60_000})
+    with pytest.raises(BatchError, match="3 of 5.*Send the rest in another"), ad.batch() as batch:
+        for number in range(5):
+            batch.annotate("storage", "1", facts={"n": number})
+    assert ad.status().seq == 3

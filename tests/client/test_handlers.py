@@ -1,9 +1,21 @@
+import contextlib
+import contextvars
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from activedata import AlreadyExists, InvalidInput, NotEnabled, Stale, TimedOut, UnknownSubscription, limits
+from activedata import (
+    AlreadyExists,
+    InvalidInput,
+    NotEnabled,
+    Stale,
+    TimedOut,
+    Unavailable,
+    UnknownSubscription,
+    limits,
+)
 from tests.models import archived, written
 from tests.support import eventually
 
@@ -252,3 +264,78 @@ def test_a_coroutine_is_awaited_and_a_handler_cannot_drain(ad):
     ad.create("storage", "1")
     assert ad.drain().dead == 0
     assert ad.history("storage", "1")[-1].cause == 1
+
+
+def test_threads_that_share_a_handlers_run_are_each_judged(ad):
+    granted = []
+
+    @ad.on("storage.replicate", name="thin")
+    def thin(event):
+        together = threading.Barrier(4)
+
+        def drop():
+            together.wait()
+            with contextlib.suppress(NotEnabled):
+                granted.append(ad.publish("storage.drop", event.id).id)
+
+        with ThreadPoolExecutor(4) as pool:
+            for _ in range(4):
+                pool.submit(contextvars.copy_context().run, drop)
+
+    for id in "12345":
+        written(ad, id)
+        ad.publish("storage.replicate", id)
+    ad.drain()
+    assert granted == list("12345")
+
+
+@pytest.mark.parametrize("meanwhile", ["relinked", "unlinked", "unlinked the other way", "nothing"])
+def test_the_default_version_is_that_of_the_life_cycle_as_it_was_at_the_event(ad, meanwhile):
+    contexts, ends = [], [("storage", "1"), ("storage", "2")]
+    ad.on("storage.replicate", name="late")(lambda event: contexts.append(contextvars.copy_context()))
+    for id in "12":
+        written(ad, id)
+    ad.link(*ends)
+    ad.publish("storage.replicate", "1")
+    if meanwhile.startswith("unlinked"):
+        ad.unlink(*(ends if meanwhile == "unlinked" else reversed(ends)))
+    ad.publish("storage.rewrite", "2")
+    if meanwhile == "relinked":
+        ad.link(*ends)
+    ad.drain()
+    with pytest.raises(Stale, match="concerns version 1"):
+        contexts[0].run(ad.publish, "storage.replicate", "2")
+
+
+@pytest.mark.parametrize(("linked", "dead"), [(True, 1), (False, 0)])
+def test_only_items_of_the_events_life_cycle_have_a_default_version(ad, linked, dead):
+    ad.on("storage.annotate", name="h", retries=0)(lambda event: ad.publish("storage.replicate", "2"))
+    for id in "12":
+        written(ad, id)
+    archived(ad, "1", "tape")
+    if linked:
+        ad.link(("storage", "1"), ("storage", "2"))
+    for _ in range(3):
+        ad.publish("storage.rewrite", "2")
+    ad.annotate("storage", "1", tags=["t"])
+    assert ad.drain().dead == dead
+
+
+def test_a_drain_that_is_stopped_does_not_claim_to_have_caught_up(ad):
+    ad.on("storage.create", name="stopper")(lambda event: ad.stop())
+    for id in "12":
+        ad.create("storage", id)
+    with pytest.raises(Unavailable, match="stopped before they had caught up"):
+        ad.drain()
+
+
+def test_a_handler_left_over_from_a_drain_can_stop_the_next_run(ad):
+    started, restarted, stopped = threading.Event(), threading.Event(), threading.Event()
+    ad.on("storage.create", name="slow")(lambda event: (started.set(), restarted.wait(), ad.stop(), stopped.set()))
+    ad.create("storage", "1")
+    while not started.is_set():
+        with pytest.raises(TimedOut):
+            ad.drain(timeout=0.3)
+    ad.start()
+    restarted.set()
+    assert stopped.wait(30)

@@ -1,6 +1,7 @@
 """Bad input gets an error that names the cause, and leaves the log as it was."""
 
 import enum
+import signal
 from datetime import UTC, datetime, timedelta, timezone
 from fractions import Fraction
 from pathlib import Path
@@ -79,7 +80,13 @@ def test_any_text_and_any_json_come_back_as_they_went_in(service, ad):
     facts = {"a b": {"nested": [1, 2.5, None, "", True]}, "big": 2**63 - 1}
     at = datetime(1969, 7, 20, 21, 17, 40, 123456, timezone(timedelta(hours=1)))
     ad.create(
-        "storage", id, tags=[Level.HIGH, "ü"], facts={**facts, "half": Fraction(1, 2), "pair": (1, 2)}, at=at, key=id
+        "storage",
+        id,
+        tags=[Level.HIGH, "ü"],
+        facts={**facts, "half": Fraction(1, 2), "pair": (1, 2)},
+        at=at,
+        key=id,
+        part_of=[("archive", "set", signal.SIGHUP)],
     )
     ad.close()
     [event] = service.connect().history("storage", id)

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from activedata import Claimed, InvalidInput, KeyReused, NotEnabled, Stale, TimedOut, UnknownItem
-from tests.models import archived, written
+from activedata import Claimed, InvalidInput, KeyReused, NotEnabled, Stale, TimedOut, Transition, UnknownItem
+from tests.models import STORAGE, archived, written
 
 
 def overdue(ad):
@@ -137,3 +137,22 @@ def test_a_worker_that_lost_its_claim_can_no_longer_act(service, ad):
         bystander.join()
     successor.renew()  # releasing the lost claim has not touched this one
     assert ad.item("storage", "1").tags == {"seen"}
+
+
+def test_a_parked_command_that_becomes_a_permission_is_refused(ad):
+    written(ad, "1")
+    receipt = ad.submit("storage.drop", "1", park=60)
+    ad.register(STORAGE.extend(transitions=[Transition("drop", {"Written": 2}, "Written", permission=True)]))
+    with pytest.raises(InvalidInput, match="has become a permission"):
+        receipt.result(timeout=5)
+
+
+@pytest.mark.parametrize("others", [0, 100])
+def test_a_parked_command_fires_when_a_linked_item_enables_it(ad, others):
+    ad.register(STORAGE.extend(transitions=[Transition("note", "Written", "Written", requires="archive.Verified")]))
+    for number in range(others):
+        ad.submit("storage.note", f"other-{number}", park=60)
+    written(ad, "1")
+    receipt = ad.submit("storage.note", "1", park=60)
+    verified = archived(ad, "1", "tape")
+    assert receipt.result(timeout=5).seq == verified.seq + 1
