@@ -10,7 +10,8 @@ COMMANDS = {
     "Look": {"show": "show", "ls": "listing", "tail": "listing", "alarms": "listing", "models": "models"},
     "Report": dict.fromkeys(["create", "publish", "annotate", "link", "unlink"], "writing"),
     "Handlers": dict.fromkeys(["subs", "dead-letters", "redrive"], "subscriptions"),
-    "Upkeep": dict.fromkeys(["prune", "backup", "verify"], "upkeep"),
+    "Deploy": {"serve": "serve", "status": "health", "doctor": "health"},
+    "Upkeep": dict.fromkeys(["prune", "backup", "verify"], "upkeep") | {"copy": "copy"},
 }
 """Under each heading of the help, each command and its module, which is imported only when it is needed."""
 

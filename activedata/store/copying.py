@@ -35,6 +35,8 @@ def copy(
         target.begin(write=True)
         if any(target.rows(f"SELECT 1 FROM {table.name} LIMIT 1") for table in tables() if table.name != "head"):
             raise AlreadyExists(f"The store {target.name} is not empty, and a copy never overwrites or merges.")
+        if source.rows("SELECT store FROM head") == target.rows("SELECT store FROM head"):
+            raise AlreadyExists(f"{source.name} and {target.name} are the same store.")
         before = _fingerprint(source)
         transfer(source, target, progress)
         source.rollback()
