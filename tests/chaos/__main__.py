@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import random
+import signal
 import sys
 import time
 from pathlib import Path
@@ -65,4 +66,5 @@ def main(arguments=None):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(main())

@@ -94,8 +94,8 @@ class Member:
         """The events of a service's log, in order."""
         events = []
         for line in (self._deployment.logs / f"{self}.log").read_text(errors="replace").splitlines():
-            with contextlib.suppress(ValueError):
-                events.append(json.loads(line))
+            with contextlib.suppress(ValueError):  # a traceback, or a line that is still being written
+                events += [json.loads(line)] if line.startswith("{") else []
         return events
 
 
@@ -152,7 +152,7 @@ class Deployment:
         """The one that has most recently said that it is ready."""
 
         def last_ready(service):
-            return max((each["timestamp"] for each in service.said() if each.get("event") == "ready"), default="")
+            return max((each["time"] for each in service.said() if each.get("event") == "ready"), default="")
 
         return max(self.services, key=last_ready)
 
