@@ -43,12 +43,14 @@ from activedata.errors import (
 from activedata.net.model import Model, Transition
 from activedata.net.tagger import Tagger
 from activedata.service.tagging import Subject
+from activedata.transport.interface import Check
 
 __all__ = [
     "ActiveDataError",
     "AlreadyExists",
     "Batch",
     "BatchError",
+    "Check",
     "Claim",
     "Claimed",
     "Client",

@@ -54,6 +54,9 @@ PARKED_PER_ITEM = 1_000
 SUBMITTED = 10_000
 """Commands that `submit` holds in memory before it makes the caller wait."""
 
+SPOOL_BYTES = 256 * 2**20
+"""Bytes in the spool of one user and deployment on one machine."""
+
 CHAIN_DEPTH = 1_000
 """Handlers in one chain of cause and effect."""
 

@@ -15,6 +15,7 @@ from activedata.net.times import Duration, instant, microseconds, moment
 from activedata.service.clock import Clock
 from activedata.service.tagging import Plugin
 from activedata.transport.embedded import Embedded
+from activedata.transport.interface import Transport
 
 __all__ = ["ManualClock", "TemporaryService"]
 
@@ -64,14 +65,16 @@ class TemporaryService:
 
     def connect(self, name: str | None = None) -> Client:
         """Another client, which shares nothing with the others but the store and the clock."""
-        transport = Embedded(self.path, create=True, clock=self.clock, taggers=self._taggers)
-        return self._cleanup.enter_context(Client(transport, name, self.clock))
+        return self._cleanup.enter_context(Client(self._transport(), name, self.clock))
 
     def advance(self, duration: Duration) -> None:
         """Moves the clock, and logs the deadlines that pass and the parked commands that expire."""
         self.clock.advance(duration)
-        with Client(Embedded(self.path, create=False, clock=self.clock), clock=self.clock) as timer:
+        with Client(self._transport(), clock=self.clock) as timer:
             timer.tick()
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _transport(self) -> Transport:
+        return Embedded(self.path, create=True, clock=self.clock, taggers=self._taggers)

@@ -1,23 +1,53 @@
-"""Fixtures for every test: no settings from the developer's shell, and a store that is checked afterwards."""
+"""Fixtures for every test: no settings from the developer's shell, and a store that is checked afterwards.
 
+The tests of the service and the client are the conformance suite: each runs on every store and transport.
+"""
+
+import functools
 import os
 
 import pytest
 
 from activedata.testing import TemporaryService
+from tests.deployments import Brokered, Direct
 from tests.models import ARCHIVE, STORAGE
+from tests.servers.fixtures import postgres, rabbitmq  # noqa: F401
+
+CONFORMANCE = ("service", "client", "taggers")
+SERVED = ("postgresql", "amqp+sqlite", "amqp+postgresql")
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames and metafunc.definition.path.parent.name in CONFORMANCE:
+        others = [pytest.param(name, marks=pytest.mark.slow) for name in SERVED]
+        metafunc.parametrize("backend", ["sqlite", *others * (not metafunc.definition.get_closest_marker("embedded"))])
 
 
 @pytest.fixture(autouse=True)
-def _own_environment(monkeypatch):
+def _own_environment(monkeypatch, tmp_path_factory):
     for name in [name for name in os.environ if name.startswith("ACTIVEDATA_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
 
 
 @pytest.fixture
-def service():
+def backend():
+    return "sqlite"
+
+
+@pytest.fixture
+def deploy(backend, request):
+    """Like `TemporaryService`, on this test's back end."""
+    store = request.getfixturevalue("postgres").database() if "postgresql" in backend else None
+    if "amqp" in backend:
+        return functools.partial(Brokered, request.getfixturevalue("rabbitmq"), store)
+    return functools.partial(Direct, store) if store else TemporaryService
+
+
+@pytest.fixture
+def service(deploy):
     """A service with the storage and archive models. Whatever a test does, its log must replay to its state."""
-    with TemporaryService(STORAGE, ARCHIVE) as service:
+    with deploy(STORAGE, ARCHIVE) as service:
         yield service
         assert service.connect().verify().problems == ()
 

@@ -7,17 +7,18 @@ ever read as markup, so none can move the cursor or forge a line.
 from __future__ import annotations
 
 import contextlib
-import json
 import sys
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime
 
 import click
 
 from activedata.cli import invocation
+from activedata.client.documents import to_json
 
 _QUIET_START = 0.3
+
+json_line = to_json
 
 
 def safe(text: object) -> str:
@@ -31,11 +32,6 @@ def safe(text: object) -> str:
 def safe_lines(text: str) -> str:
     """As `safe`, for text whose line breaks are meant."""
     return "\n".join(map(safe, text.rstrip("\n").split("\n")))
-
-
-def json_line(value: object) -> str:
-    """JSON in ASCII, which is safe on any terminal. Times are ISO 8601, and sets are sorted lists."""
-    return json.dumps(value, default=_plain)
 
 
 def emit_json(value: object) -> None:
@@ -84,11 +80,3 @@ def _bar(description: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(safe(description), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total or None)
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="microseconds")
-    if isinstance(value, set | frozenset):
-        return sorted(value)
-    raise TypeError(f"A {type(value).__name__} has no JSON form.")

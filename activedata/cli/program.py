@@ -121,6 +121,7 @@ def _logging_to_stderr(invocation: Invocation) -> Iterator[None]:
     before = root.level
     root.setLevel(logging.getLevelNamesMapping().get(os.environ.get("ACTIVEDATA_LOG", "").upper(), logging.WARNING))
     root.addHandler(handler)
+    logging.getLogger("pika").propagate = False  # it reports every reconnection at length, and we say it in a line
     try:
         yield
     finally:

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from activedata.client import config, verbs
 from activedata.client.batch import Batch
 from activedata.client.claim import Claim
-from activedata.client.outbox import Outbox
+from activedata.client.outbox import open_outbox
 from activedata.client.reading import Reading, ref
 from activedata.client.receipt import Receipt
 from activedata.client.runner import Runner
@@ -42,7 +42,7 @@ _EXIT_PATIENCE = 5.0
 
 
 def connect(url: str | os.PathLike[str] | None = None, *, name: str | None = None, create: bool = True) -> Client:
-    """Opens a store, given by its path or by that of a configuration file.
+    """Connects to a store (a path or postgresql://), to a service (amqp:// or amqps://), or as a .toml file says.
 
     With no argument it uses `ACTIVEDATA_URL`, then the nearest `activedata.toml` or `activedata.db` in or above the
     working folder. A store that does not exist is created, unless `create` is false. `name` is the `publisher` of
@@ -53,6 +53,10 @@ def connect(url: str | os.PathLike[str] | None = None, *, name: str | None = Non
     url = config.default_url() if url is None else os.fspath(url)
     if url.endswith(".toml") and "://" not in url:
         url = config.Config.load(url).url
+    if url.lower().startswith(("amqp://", "amqps://")):
+        from activedata.transport.remote import Remote
+
+        return Client(Remote(url), name)
     return Client(Embedded(url, create=create), name)
 
 
@@ -108,7 +112,7 @@ class Client(verbs.Verbs[Event], Reading, Subscribing, Upkeep):
         pairs = notation.check_table({} if rename is None else rename, None, "rename").items()
         names = {check_text(old, "A place in rename"): check_text(new, "A place in rename") for old, new in pairs}
         done = self._session.service.register([(m.name, notation.to_json(m)) for m in models], names, self.name)
-        self._catalog = Catalog([])
+        self._catalog = Catalog(self.models().values())
         return [Registration(each.name, each.revision, each.changed) for each in done]
 
     def submit(self, transition: str, id: str, *, park: Duration | None = None, **options: Any) -> Receipt:
@@ -117,7 +121,7 @@ class Client(verbs.Verbs[Event], Reading, Subscribing, Upkeep):
         With `park`, a command whose item is missing or whose transition is not enabled waits in the store for that
         long, and fires when it can. A permission cannot be parked, and is sent before this returns.
         """
-        command = _Draft(self._session).publish(transition, id, **options)
+        command = verbs.Draft(self._session).publish(transition, id, **options)
         permission = self._is_permission(command)
         if park is not None and permission:
             raise InvalidInput(
@@ -131,7 +135,7 @@ class Client(verbs.Verbs[Event], Reading, Subscribing, Upkeep):
         return Receipt(self._session, self._session.outbox.put(self._session.request([command])))
 
     def flush(self) -> None:
-        """Waits until everything submitted so far is on disk, as an event or as a parked command."""
+        """Waits until everything submitted so far is in the store, as an event or as a parked command."""
         self._session.outbox.flush()
 
     def batch(self, atomic: bool = False) -> Batch:
@@ -174,18 +178,10 @@ class Client(verbs.Verbs[Event], Reading, Subscribing, Upkeep):
         """Judged by the models as this client last saw them. The service refuses a permission that slips by."""
         net = self._catalog.nets.get(command.model)
         if net is None or command.name not in net.steps:
-            self._catalog = Catalog(self.models().values())
+            if (models := self._session.transport.models_at_hand()) is None:
+                return False
+            self._catalog = Catalog(notation.from_json(name, text) for name, text in models)
         return self._catalog.asks_permission(self._catalog.net(command.model).step(command.name))
-
-
-class _Draft(verbs.Verbs[Command]):
-    """Builds a command without sending it."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def _send(self, command: Command) -> Command:
-        return command
 
 
 def _own_name() -> str:
@@ -207,7 +203,8 @@ def _after_fork_in_child() -> None:
     """The parent's threads are gone, and what it had submitted is still its own to send."""
     for client in _open:
         session = client._session
-        session.outbox = Outbox(session.transport)
+        session.outbox.disown()
+        session.outbox = open_outbox(session.transport, adopt=False)
         client._runner = Runner(session, client._runner.bindings)
 
 

@@ -15,12 +15,11 @@ from activedata import limits
 from activedata.errors import InvalidInput, InvalidModel, InvalidStore, quote, suggest
 from activedata.net import notation
 from activedata.net.model import Model
-from activedata.net.text import check_text
 from activedata.net.times import microseconds
 
 CONFIG = "activedata.toml"
 STORE = "activedata.db"
-_KEYS = ("url", "retention", "models", "locations", "watch")
+_KEYS = ("url", "retention", "models", "locations", "watch", "serve", "access")
 _STOCK_MODELS = "activedata.models"
 
 
@@ -39,9 +38,11 @@ class Config:
         with config.blame():
             tables = notation.check_table(_read(Path(path)), _KEYS, "The file")
             if "url" in tables:
-                check_text(tables["url"], "url", limits.ID_LENGTH)
+                _check_url(tables["url"])
             if tables.get("retention", "forever") != "forever":
-                microseconds(tables["retention"], 'Unless it is "forever", retention')
+                microseconds(keep := tables["retention"], 'Unless it is "forever", retention')
+                if not str(keep).strip()[-1].isalpha():
+                    raise InvalidInput(f'retention needs a unit, as in "{keep}d".')
             return cls(config.path, tables, _models(notation.check_table(tables.get("models", {}), None, "models")))
 
     @classmethod
@@ -89,6 +90,12 @@ def stock_model(name: str) -> Model:
         raise InvalidModel(f"There is no stock model {quote(name)}.{suggest(name, points.names)}")
     model: Model = points[name].load()
     return model
+
+
+def _check_url(url: object) -> None:
+    """Never quotes it, since it may hold a password."""
+    if not isinstance(url, str) or not url or not url.isprintable():
+        raise InvalidInput("url must be a path or a URL, in quotes and on one line.")
 
 
 def _nearest(start: Path) -> Path | None:

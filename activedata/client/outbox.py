@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import Future
+from typing import TYPE_CHECKING, cast
 
 from activedata import limits
 from activedata.errors import ActiveDataError, OutcomeUnknown, Unavailable
@@ -13,9 +14,22 @@ from activedata.logs import logger
 from activedata.service.commands import Outcome, Request
 from activedata.transport.interface import Transport
 
+if TYPE_CHECKING:
+    from activedata.client.forwarder import Forwarder
+    from activedata.transport.remote import Remote
+
 _PATIENCE = 30.0
 _PAUSE = 0.2
 _PER_COMMIT = 1_000
+
+
+def open_outbox(transport: Transport, adopt: bool = True) -> Outbox | Forwarder:
+    """Only a service that can be out of reach needs a spool."""
+    if transport.spool is None:
+        return Outbox(transport)
+    from activedata.client.forwarder import Forwarder
+
+    return Forwarder(cast("Remote", transport), adopt)
 
 
 class Outbox:
@@ -70,6 +84,9 @@ class Outbox:
             self._closing = True
             self._condition.wait_for(lambda: not self._sending)
         self._report_losses()
+
+    def disown(self) -> None:
+        """In a forked child, which leaves these commands to its parent."""
 
     def _report_losses(self) -> None:
         with self._condition:

@@ -15,7 +15,7 @@ from activedata.net import facts, notation
 from activedata.net.guard import guard
 from activedata.net.model import Model
 from activedata.net.text import check_count, check_list, check_tags, check_text
-from activedata.net.times import SECOND, Duration, microseconds, moment
+from activedata.net.times import SECOND, Duration, microseconds, moment, patience
 from activedata.service.commands import check_ref
 from activedata.service.queries import PAGE, Search
 from activedata.service.subscriptions import Filter, selector
@@ -114,7 +114,7 @@ class Reading:
         where: str | None = None,
         lifecycle: ItemRef | LifeCycle | None = None,
         since: int | None = None,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
     ) -> Iterator[Event]:
         """A passing stream of events, from now or after `since`. Without a pattern it has notices too.
 
@@ -122,6 +122,7 @@ class Reading:
         `follow(since=0, timeout=0)` reads the log. While it waits, it logs deadlines that pass.
         """
         session, wanted = self._session, event_filter(pattern, tags, where, lifecycle)
+        limit = patience(timeout)
         first = session.service.read(wanted, None if since is None else check_count(since, "since", least=0))
 
         def stream() -> Iterator[Event]:
@@ -135,7 +136,7 @@ class Reading:
                 rung = transport.bell.rung
                 page = transport.service.read(wanted, page.after)
                 if not page.entries and page.after >= page.head:
-                    if timeout is not None and time.monotonic() - quiet_since >= timeout:
+                    if limit is not None and time.monotonic() - quiet_since >= limit:
                         return
                     transport.service.tick()
                     transport.bell.wait(rung, transport.poll_interval)

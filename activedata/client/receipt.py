@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from activedata.client.session import Session
 from activedata.client.values import Event, as_event
 from activedata.errors import TimedOut
+from activedata.net.times import Duration, patience
 from activedata.service.commands import Outcome, Parked, as_error
 from activedata.store.records import Refusal
 
@@ -30,8 +31,9 @@ class Receipt:
         self._session.outbox.settle()
         return self._future.done() and self._future.exception() is None and isinstance(self._outcome(), Parked)
 
-    def result(self, timeout: float | None = None) -> Event:
+    def result(self, timeout: Duration | None = None) -> Event:
         """Waits for the event, or raises the refusal. Raises `TimedOut` after `timeout` seconds."""
+        timeout = patience(timeout)
         deadline = None if timeout is None else time.monotonic() + timeout
         transport = self._session.transport
         try:

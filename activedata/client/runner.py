@@ -99,8 +99,8 @@ class Shift(threading.Thread):
 
     def keep(self) -> None:
         """Makes it go on after a drain, and apply the store's retention meanwhile."""
-        if not self.kept:
-            self.kept = True
+        first, self.kept = not self.kept, True
+        if first and self._session.transport.spool is None:
             arguments = self._session.transport.service, self.stopping
             thread = threading.Thread(target=keep_pruning, args=arguments, name="activedata retention", daemon=True)
             self._chores.append(thread)

@@ -6,7 +6,7 @@ import functools
 import threading
 
 from activedata.client.handling import Handling, current
-from activedata.client.outbox import Outbox
+from activedata.client.outbox import open_outbox
 from activedata.errors import OutcomeUnknown, Unavailable
 from activedata.service.clock import Clock
 from activedata.service.commands import Command, Origin, Outcome, Request
@@ -29,7 +29,7 @@ class Session:
         self.transport = transport
         self.name = name
         self.closed = False
-        self.outbox = Outbox(transport)
+        self.outbox = open_outbox(transport)
         self.fences = _Fences()
         """The claims that each thread holds."""
         self._clock = clock

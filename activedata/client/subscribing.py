@@ -15,7 +15,7 @@ from activedata.client.values import DeadLetter, Drained, ItemRef, LifeCycle
 from activedata.client.worker import Binding, Handler
 from activedata.errors import AlreadyExists, InvalidInput, quote
 from activedata.net.text import check_count, check_list, check_text
-from activedata.net.times import Duration, microseconds, moment
+from activedata.net.times import Duration, microseconds, moment, patience
 from activedata.service.deliveries import Policy
 
 H = TypeVar("H", bound=Handler)
@@ -95,9 +95,9 @@ class Subscribing:
         self._session.check_open()
         self._runner.start()
 
-    def stop(self, timeout: float | None = None) -> None:
+    def stop(self, timeout: Duration | None = None) -> None:
         """Ends `start` or `run`, and waits up to `timeout` seconds for handlers to finish the events they have."""
-        self._runner.stop(timeout)
+        self._runner.stop(patience(timeout))
 
     def run(self) -> None:
         """Runs the handlers until `stop` is called, or until Ctrl-C."""
@@ -108,14 +108,14 @@ class Subscribing:
         finally:
             self.stop()
 
-    def drain(self, timeout: float | None = None) -> Drained:
+    def drain(self, timeout: Duration | None = None) -> Drained:
         """Runs the handlers until they have caught up, through all retries and all that they publish.
 
         Returns how many events they have handled, and given up on, since the last drain. Raises `TimedOut`.
         """
         self._session.check_open()
         self._session.outbox.flush()
-        return self._runner.drain(timeout)
+        return self._runner.drain(patience(timeout))
 
     def subscriptions(self) -> list[values.Subscription]:
         found = []
@@ -166,4 +166,5 @@ def _name(name: str) -> str:
 
 def _title(handler: Handler) -> str:
     """The same for a function and its redefinition, as when a notebook's cell is run again."""
-    return str(getattr(handler, "__qualname__", type(handler).__name__))
+    name = str(getattr(handler, "__qualname__", type(handler).__name__))
+    return f"{name} on line {handler.__code__.co_firstlineno}" if name.endswith("<lambda>") else name

@@ -10,9 +10,10 @@ from activedata.client.session import Session
 from activedata.client.values import Pruned, Verified
 from activedata.errors import ActiveDataError, InvalidInput
 from activedata.logs import logger
-from activedata.net.times import SECOND, Duration, microseconds
+from activedata.net.times import SECOND, Duration, microseconds, seconds
 from activedata.service.service import Service
 from activedata.store.database import Progress
+from activedata.transport.interface import Check
 
 _LOOK_EVERY = 1.0
 _LONGEST_INTERVAL = 3_600 * SECOND
@@ -57,6 +58,17 @@ class Upkeep:
         self._session.outbox.settle()
         result = self._session.transport.verify(progress)
         return Verified(result.events, result.versions, tuple(result.problems))
+
+    def examine(self, timeout: Duration = 3) -> list[Check]:
+        """Looks at each step of the way to the store: broker, service, store, clock and spool. It raises nothing."""
+        self._session.check_open()
+        transport = self._session.transport
+        checks = transport.examine(seconds(timeout, "timeout"))
+        if transport.spool is not None:
+            from activedata.client import spool
+
+            checks.append(Check("spool", *spool.examine(transport.spool)))
+        return checks
 
 
 def keep_pruning(service: Service, stopping: threading.Event) -> None:

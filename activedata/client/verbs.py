@@ -38,6 +38,7 @@ class Verbs(Generic[Result]):
     """
 
     _session: Session
+    """Only a dealer needs it."""
 
     def create(
         self,
@@ -173,6 +174,17 @@ class Verbs(Generic[Result]):
     def _reject(self, error: Refused) -> Result:
         """Deals with a command that could not be built."""
         raise error
+
+
+class Draft(Verbs[Command]):
+    """Builds a command without sending it."""
+
+    def __init__(self, session: Session | None = None) -> None:
+        if session is not None:
+            self._session = session
+
+    def _send(self, command: Command) -> Command:
+        return command
 
 
 def build(

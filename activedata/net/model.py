@@ -212,7 +212,11 @@ class Model:
 
 def _arcs(places: object, what: str) -> Arcs:
     if isinstance(places, Mapping):
-        weights = list(places.items())
+        # In TOML, { archive.Verified = 1 } without quotes is a table inside a table.
+        nested = [
+            (place, weight if isinstance(weight, Mapping) else {None: weight}) for place, weight in places.items()
+        ]
+        weights = [(a if b is None else f"{a}.{b}", weight) for a, inner in nested for b, weight in inner.items()]
     else:
         weights = [(place, 1) for place in ((places,) if isinstance(places, str) else check_list(places, what))]
     arcs = tuple(

@@ -34,16 +34,25 @@ _TERM = re.compile(r"(\d+(?:\.\d+)?) *([a-zA-Z]+) *")
 def microseconds(duration: object, what: str) -> int:
     """The length of a `Duration`, which is from zero to a thousand years."""
     if isinstance(duration, timedelta):
-        seconds = duration.total_seconds()
+        length = duration.total_seconds()
     elif isinstance(duration, int | float) and not isinstance(duration, bool):
-        seconds = duration
+        length = duration
     elif isinstance(duration, str) and len(duration) < 100:
-        seconds = _parse(duration.strip(), what)
+        length = _parse(duration.strip(), what)
     else:
-        seconds = -1
-    if not 0 <= seconds <= _LONGEST:
+        length = -1
+    if not 0 <= length <= _LONGEST:
         raise InvalidInput(f'{what} must be a duration such as "90s", "10m", "1h30m" or "7d", not {quote(duration)}.')
-    return round(seconds * SECOND)
+    return round(length * SECOND)
+
+
+def seconds(duration: object, what: str) -> float:
+    return microseconds(duration, what) / SECOND
+
+
+def patience(timeout: object) -> float | None:
+    """A `timeout` argument in seconds, where None is no limit."""
+    return None if timeout is None else seconds(timeout, "timeout")
 
 
 def _parse(text: str, what: str) -> float:

@@ -1,1 +1,6 @@
 """The central service: it answers clients through a broker, on behalf of one store."""
+
+from activedata.server.server import Server
+from activedata.server.settings import Access, Settings
+
+__all__ = ["Access", "Server", "Settings"]

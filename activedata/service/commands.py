@@ -41,6 +41,8 @@ class Command(Record):
     park: int | None = None
     deferred: bool = False
     """Whether it was submitted, so that nobody may be waiting for the answer."""
+    refusal: Refusal | None = None
+    """Set on a blank command that stands for one which was refused before it got this far."""
 
 
 class Origin(Record):

@@ -10,7 +10,6 @@ from activedata.errors import AlreadyExists, InvalidInput, NotEnabled, Refused, 
 from activedata.net import dealing, enabling, facts
 from activedata.net.catalog import Net, Step
 from activedata.net.dealing import Move, is_terminated, tags_of
-from activedata.net.model import TERMINATED
 from activedata.service import deadlines
 from activedata.service.commands import ANNOTATE, CREATE, Command
 from activedata.service.staleness import check_fresh, resolve
@@ -191,8 +190,7 @@ class _Around:
         self._item = item
 
     def others(self, model: str, place: str) -> int:
-        linked = self._turn.items.neighbours(self._item, model, terminated=place == TERMINATED)
-        return len({other.key for other in linked for token in other.tokens if token.place == place})
+        return self._turn.items.count_on(self._item, model, place)
 
     def members(self, place: str) -> tuple[int, int]:
         self._turn.ledger.relate()

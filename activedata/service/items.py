@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 
 from activedata.errors import UnknownItem, quote, suggest
 from activedata.net.dealing import is_terminated
+from activedata.net.model import TERMINATED
 from activedata.store.database import Database
 from activedata.store.records import Ref, Version
 from activedata.store.versions import Due, Versions
@@ -161,6 +162,11 @@ class Items:
             and (each.id != version.id or model != version.model)
         ]
         return sorted(found, key=lambda each: each.key) if len(found) > 1 else found
+
+    def count_on(self, version: Version, model: str, place: str) -> int:
+        """How many of those have a token on a place."""
+        linked = self.neighbours(version, model, terminated=place == TERMINATED)
+        return len({other.key for other in linked for token in other.tokens if token.place == place})
 
     def _overlaid(self, saved: list[Version], keys: Iterable[int]) -> list[Version]:
         return [*(version for version in saved if version.key not in self.unsaved), *self._unsaved(keys)]

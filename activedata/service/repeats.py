@@ -103,6 +103,8 @@ def _check_still_covers(ledger: Ledger, entry: Entry) -> None:
                 f"{granted} for version {number} of {model} item {quote(id)}, which is now at version "
                 f"{newest.number}. That permission does not cover the newer content."
             )
+    if len(grants) == 1 and (unmet := _unmet_elsewhere(ledger, entry)):
+        raise Stale(f"{granted}, and would not be now: {unmet}.")
     for grant in grants:
         was = {(token.replica, token.place) for token in grant.consumed}
         put = {token.replica: token.place for token in grant.produced if (token.replica, token.place) not in was}
@@ -112,6 +114,21 @@ def _check_still_covers(ledger: Ledger, entry: Entry) -> None:
                     f"{granted}, and {grant.item} has since moved from {put[token.replica]} to {token.place}, where "
                     "it may count again. That permission has been used or taken back: ask anew, with another key."
                 )
+
+
+def _unmet_elsewhere(ledger: Ledger, entry: Entry) -> str:
+    """What the firing needed of other items, and no longer has."""
+    transition = ledger.catalog.net(entry.item.model).step(entry.name).transition
+    item = ledger.items.newest(entry.item.model, entry.item.id)
+    if item is None or not item.tokens or transition.changes:
+        return ""
+    for place, need in transition.requires:
+        if "." in place and (have := ledger.items.count_on(item, *place.split("."))) < need:
+            return f"it requires {need} on {place}, and there {'is' if have == 1 else 'are'} {have}"
+    for place, bar in transition.unless:
+        if "." in place and ledger.items.count_on(item, *place.split(".")) >= bar:
+            return f"it is inhibited while {place} is marked"
+    return ""
 
 
 def _digest(data: bytes, size: int) -> bytes:

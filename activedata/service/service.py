@@ -14,7 +14,7 @@ from activedata.service.clock import Clock
 from activedata.service.commands import Outcome, Request
 from activedata.service.deliveries import Lease, Policy, Queue, Report
 from activedata.service.ledger import Ledger
-from activedata.service.roll import Roll
+from activedata.service.roll import REMOTE, Roll
 from activedata.service.scout import Outlook, Scout
 from activedata.service.subscriptions import Filter
 from activedata.service.tagging import Plugin, Taggers
@@ -219,6 +219,10 @@ class Service:
         with self.lock:
             self._roll.join(worker)
             self._scouts.setdefault(worker, Scout(worker)).serve(names)
+
+    @property
+    def has_workers(self) -> bool:
+        return any(not worker.startswith(REMOTE) for worker in self._scouts)
 
     def leave(self, worker: str) -> None:
         with self.lock:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 from activedata import limits
 from activedata.errors import InvalidInput, Refused, Runaway
-from activedata.service import alarms, deadlines, firing, linking, parking, repeats
+from activedata.service import alarms, deadlines, firing, linking, parking, repeats, subscriptions
 from activedata.service.chains import Chains
-from activedata.service.commands import ANNOTATE, CREATE, LINK, UNLINK, Command, Outcome, Request, as_refusal
+from activedata.service.commands import ANNOTATE, CREATE, LINK, UNLINK, Command, Outcome, Request, as_error, as_refusal
 from activedata.service.ledger import NEVER, Ledger
 from activedata.service.tagging import Taggers
 from activedata.service.turn import Key, Turn
@@ -70,6 +70,11 @@ class Writer:
     def _run(self, turn: Turn) -> list[Outcome]:
         ledger, request = self._ledger, turn.request
         origin = request.origin
+        if origin and request.user and (subscription := subscriptions.find(ledger, origin.subscription)):
+            try:  # or one user could use up the keys of another's handler
+                subscriptions.check_owner(subscription, request.user)
+            except Refused as error:
+                return [as_refusal(error)] * len(request.commands)
         attempts = dict(origin.attempts) if origin else {}
         outcomes: list[Outcome] = []
         room = limits.BATCH_FACTS_BYTES
@@ -103,6 +108,8 @@ class Writer:
 
     def _perform(self, turn: Turn, command: Command, key: Key | None) -> Outcome:
         ledger = self._ledger
+        if command.refusal is not None:
+            raise as_error(command.refusal)
         if turn.origin is not None:
             self._chains.count(turn.origin, command)
         if command.deferred and repeats.is_permission(ledger, command):

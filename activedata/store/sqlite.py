@@ -8,7 +8,7 @@ import os
 import sqlite3
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +87,7 @@ class SQLite:
         check_local(self.path)
         try:
             self._connection = self._connect("rwc" if create else "rw")
+            self._file = self._identify()
             self._prepare(create)
         except BaseException:
             self.close()
@@ -99,6 +100,8 @@ class SQLite:
         self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
 
     def commit(self) -> None:
+        if self._identify() != self._file:  # or it would go on, alone, with a file that nobody else can find
+            raise InvalidStore(f"{self.path} has been moved, deleted or replaced since it was opened. Connect again.")
         try:
             self._open().execute("COMMIT")
         except sqlite3.Error as error:
@@ -158,23 +161,10 @@ class SQLite:
         return [finding for (finding,) in self.rows("PRAGMA integrity_check(20)") if finding != "ok"]
 
     def backup(self, target: Path, progress: Progress) -> None:
-        # A write-ahead log left under the target's name would be replayed into the copy.
-        for taken in (target, Path(f"{target}-wal")):
-            if os.path.lexists(taken):
-                raise AlreadyExists(f"{taken} exists already, and a backup never overwrites. Choose another name.")
-        try:
-            with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
-                draft = Path(scratch, "copy")
-                with contextlib.closing(sqlite3.connect(draft)) as copy:
-                    self._open().backup(
-                        copy, pages=4_096, progress=lambda _, left, total: progress(total - left, total)
-                    )
-                draft.chmod(self.path.stat().st_mode & 0o777)
-                _sync(draft)
-                draft.rename(target)
-            _sync(target.parent)
-        except (OSError, sqlite3.Error) as error:
-            raise Unavailable(f"Cannot write the backup {target}: {getattr(error, 'strerror', error)}.") from error
+        with new_backup(target) as draft:
+            with contextlib.closing(sqlite3.connect(draft)) as copy:
+                self._open().backup(copy, pages=4_096, progress=lambda _, left, total: progress(total - left, total))
+            draft.chmod(self.path.stat().st_mode & 0o777)
 
     def attendance(self) -> FileAttendance:
         return FileAttendance(self.locks)
@@ -257,6 +247,13 @@ class SQLite:
                 f"{schema.FORMAT}. Upgrade activedata; the store has not been touched."
             )
 
+    def _identify(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self.name)
+        except OSError:
+            return None
+        return status.st_dev, status.st_ino
+
     def _is_blank(self) -> bool:
         # SQLite takes a file of one byte for an empty database.
         return not self.rows("SELECT 1 FROM sqlite_master LIMIT 1") and self.path.stat().st_size != 1
@@ -277,6 +274,24 @@ class SQLite:
         if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
             return Unavailable(f"Cannot use {self.path} ({error}). Check that you may write to it and to its folder.")
         return Unavailable(f"The store {self.path} failed: {error}.")
+
+
+@contextlib.contextmanager
+def new_backup(target: Path) -> Iterator[Path]:
+    """Yields an empty, private file to fill. It gets the target's name only once it is whole and on disk."""
+    # A write-ahead log left under the target's name would be replayed into the copy.
+    for taken in (target, Path(f"{target}-wal")):
+        if os.path.lexists(taken):
+            raise AlreadyExists(f"{taken} exists already, and a backup never overwrites. Choose another name.")
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
+            (draft := Path(scratch, "copy")).touch(0o600)
+            yield draft
+            sync(draft)
+            draft.rename(target)
+        sync(target.parent)
+    except (OSError, sqlite3.Error) as error:
+        raise Unavailable(f"Cannot write the backup {target}: {getattr(error, 'strerror', error)}.") from error
 
 
 def check_local(path: Path) -> None:
@@ -307,7 +322,8 @@ def _marks(count: int) -> str:
     return ("?," * count)[:-1]
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
+    """Waits until a file, or a folder's list of names, is on disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -19,9 +19,9 @@ from activedata.service.roll import Roll
 from activedata.service.service import Service
 from activedata.service.tagging import Plugin
 from activedata.service.verification import Replay, Verification
-from activedata.store.database import Database, Progress
+from activedata.store.database import Database, Progress, Seat
 from activedata.store.opening import open_store
-from activedata.transport.interface import Bell
+from activedata.transport.interface import Bell, Check, Health
 
 
 class _Job:
@@ -36,7 +36,7 @@ class _Job:
 class Embedded:
     """A `Transport` straight to a store, named by its path or URL. Other processes' events are found by polling."""
 
-    timeout = None
+    spool: Path | None = None
 
     def __init__(
         self,
@@ -75,11 +75,26 @@ class Embedded:
             raise job.result
         return job.result
 
+    def models_at_hand(self) -> list[tuple[str, str]] | None:
+        return self.service.models()
+
+    def examine(self, timeout: float) -> Health:
+        try:
+            seq = self.service.status().seq
+            with contextlib.closing(self.seat()) as seat:
+                served = "An `activedata serve` is active on it." if seat.is_taken() else "No service runs on it."
+        except ActiveDataError as error:
+            return [Check("store", False, str(error))]
+        return [Check("store", True, f"{self.url}, at event {seq:,}. {served}")]
+
     def idle_until(self, moment: int) -> None:
         self._clock.skip_to(moment)
 
     def owns(self, path: Path) -> bool:
         return self._db.owns(path)
+
+    def seat(self) -> Seat:
+        return self._db.seat()
 
     def verify(self, progress: Progress) -> Verification:
         with self._reader() as db:
@@ -99,6 +114,8 @@ class Embedded:
                 if self.service.ledger.is_tail_long():
                     self.service.save()
             self._db.close()
+            if not self.service.has_workers:  # a handler that closed its own client has yet to report
+                self._attendance.close()
 
     def _commit_some(self) -> None:
         jobs, requests, size = [], [], 0

@@ -6,10 +6,24 @@ import threading
 from pathlib import Path
 from typing import Protocol
 
+import attrs
+
 from activedata.service.commands import Outcome, Request
 from activedata.service.service import Service
 from activedata.service.verification import Verification
 from activedata.store.database import Progress
+
+
+@attrs.frozen
+class Check:
+    """One thing that must be so for a client to work."""
+
+    subject: str
+    ok: bool
+    detail: str
+
+
+Health = list[Check]
 
 
 class Bell:
@@ -37,6 +51,8 @@ class Transport(Protocol):
     """For messages. It holds no password."""
     created: bool
     """Whether connecting made the store."""
+    spool: Path | None
+    """Where submitted commands wait, if the service is in another process. That one then does its own upkeep."""
     bell: Bell
     poll_interval: float
     """Seconds after which there may be news that the bell has not announced."""
@@ -46,6 +62,12 @@ class Transport(Protocol):
 
     def write(self, requests: list[Request]) -> list[list[Outcome]]:
         """Like the service's, but callers that arrive during a commit share the next one."""
+
+    def models_at_hand(self) -> list[tuple[str, str]] | None:
+        """The service's models, if they can be had with next to no wait."""
+
+    def examine(self, timeout: float) -> Health:
+        """Looks at each step of the way to the store, and raises nothing."""
 
     def idle_until(self, moment: int) -> None:
         """Says that there is nothing to do before then, which a test's clock takes as its cue."""

@@ -117,6 +117,16 @@ def test_a_repeated_permission_is_stale_once_it_has_been_taken_back(ad):
         ad.publish("storage.release", "1", key="k")
 
 
+def test_a_repeated_permission_is_stale_once_the_copy_that_it_relied_on_is_lost(ad):
+    ad.register(ARCHIVE.extend(transitions=[Transition("lose", "*")]))
+    written(ad, "1")
+    archived(ad, "1", "tape")
+    ad.publish("storage.delete", "1", key="k")
+    ad.publish("archive.lose", "tape")
+    with pytest.raises(Stale, match="would not be now: it requires 1 on archive.Verified"):
+        ad.publish("storage.delete", "1", key="k")
+
+
 def test_the_facts_in_a_batchs_events_are_bounded(ad, monkeypatch):
     monkeypatch.setattr(limits, "BATCH_FACTS_BYTES", 100_000)
     ad.create("storage", "1", facts={"text": "x" * 60_000})

@@ -14,7 +14,7 @@ transitions.replicate = { from = "Written", to = { Written = 2 } }
 
 [models.landing]
 extends = "file"
-transitions.ship = { from = "Ready", starts = "storage" }
+transitions.ship = { from = "Ready", starts = "storage", unless = { storage.Written = 1 } }
 """
 
 
@@ -56,7 +56,7 @@ def test_models_can_be_written_in_toml(tmp_path, saved):
         ad.create("storage", "1")
         ad.publish("storage.write", "1")
         assert len(ad.publish("storage.replicate", "1").produced) == 2
-        assert "Ready" in ad.models()["landing"].places
+        assert ad.models()["landing"].transitions[-1].unless == (("storage.Written", 1),)
 
 
 @pytest.mark.parametrize(
@@ -71,6 +71,7 @@ def test_models_can_be_written_in_toml(tmp_path, saved):
         ('["Written"]', '[["Written"]]', "A place's name"),
         ('"file"', '"files"', 'no stock model "files". Did you mean "file"'),
         ("10m", "10 monts", "deadline of Created must be a duration"),
+        ("[models.storage]", "retention = 30\n[models.storage]", 'retention needs a unit, as in "30d"'),
         ("landing", "caf\udce9", "Line 8 is not UTF-8"),
     ],
 )

@@ -221,7 +221,7 @@ def test_no_subscription_waits_for_another(ad):
     written(ad, "1")
     eventually(lambda: len(seen) == 2)
     with pytest.raises(TimedOut):
-        ad.drain(timeout=0.05)
+        ad.drain(timeout="50ms")
     release.set()
     assert ad.drain().handled == 4
 

@@ -95,6 +95,7 @@ def test_links_join_life_cycles_and_unlinking_parts_them(service, ad):
     assert ad.lifecycle("storage", "2").marking == {"storage.Written": 1, "archive.Verified": 1}
 
 
+@pytest.mark.embedded
 def test_firing_reads_no_past_versions(service, ad, monkeypatch):
     written(ad, "1")
     with ad.batch() as batch:

@@ -111,3 +111,14 @@ def test_a_backup_is_a_store_and_never_overwrites(store, tmp_path):
             ad.backup(tmp_path / "copy.db")
         with activedata.connect(tmp_path / "copy.db", create=False) as copy:
             assert copy.verify() == ad.verify() == activedata.Verified(3_006, 3_003, ())
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_nothing_is_acknowledged_into_a_store_that_has_been_moved_away(store, replaced):
+    with activedata.connect(store) as ad:
+        for path in store.parent.iterdir():
+            path.rename(path.with_name("old-" + path.name))
+        if replaced:
+            activedata.connect(store).close()
+        with pytest.raises(InvalidStore, match="moved, deleted or replaced"):
+            ad.create("storage", "lost")

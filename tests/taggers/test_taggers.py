@@ -2,7 +2,6 @@ import pytest
 
 from activedata import InvalidInput, Model, Transition
 from activedata.taggers import by_content_type, by_fact, by_name, by_size
-from activedata.testing import TemporaryService
 
 PHOTO = Model(
     "photo",
@@ -40,9 +39,9 @@ def test_an_unclear_size_is_refused():
         by_size("large", at_least="1,5 GB")
 
 
-def test_a_tagger_that_raises_is_reported_and_the_transition_stands():
+def test_a_tagger_that_raises_is_reported_and_the_transition_stands(deploy):
     taggers = {"broken": lambda subject: 1 / 0, "bare": lambda subject: "jpg", "fine": lambda subject: [subject.id]}
-    with TemporaryService(Model("m"), taggers=taggers) as service:
+    with deploy(Model("m"), taggers=taggers) as service:
         ad = service.client
         first, second = ad.create("m", "1"), ad.create("m", "2")
         assert (first.tags, second.tags) == ({"1"}, {"2"})
@@ -50,6 +49,7 @@ def test_a_tagger_that_raises_is_reported_and_the_transition_stands():
         assert sorted(alarm.id for alarm in ad.find("alarm")) == ["tagger/bare", "tagger/broken"]
 
 
+@pytest.mark.embedded
 def test_an_installed_plugin_runs_once_and_the_log_keeps_its_result(service, tmp_path, monkeypatch):
     (tmp_path / "lab_taggers.py").write_text("def origin(subject):\n    return ['seen-' + subject.transition]\n")
     (info := tmp_path / "lab_taggers-1.0.dist-info").mkdir()

@@ -1,0 +1,103 @@
+"""Commands written as JSON, by programs in any language. They mean exactly what the Python client's verbs do."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from activedata import limits
+from activedata.client.documents import event_document
+from activedata.client.values import as_event
+from activedata.client.verbs import Draft, Verbs
+from activedata.errors import InvalidInput, Refused, quote, suggest
+from activedata.net.notation import check_table
+from activedata.net.times import microseconds
+from activedata.service.commands import Command, Outcome, Parked, as_refusal
+from activedata.store.records import Refusal
+
+_SUBJECTS = {
+    "create": ("model", "id"),
+    "publish": ("transition", "id"),
+    "annotate": ("model", "id"),
+    "link": ("a", "b"),
+    "unlink": ("a", "b"),
+}
+
+
+def _options(verb: str) -> list[str]:
+    parameters = inspect.signature(getattr(Verbs, verb)).parameters.values()
+    return [each.name for each in parameters if each.kind == each.KEYWORD_ONLY and each.name != "dealer"]
+
+
+_OPTIONS = {verb: _options(verb) for verb in ("create", "publish", "annotate")}
+_OPTIONS["publish"].append("park")
+_OPTIONS["link"] = _OPTIONS["unlink"] = [name for name in _OPTIONS["create"] if name != "exist_ok"]
+
+
+def parse(body: bytes, user: str, message_id: str | None) -> list[Command]:
+    """One command or a list of them. A bad entry becomes its own refusal; a bad message raises `InvalidInput`."""
+    if len(body) > limits.BATCH_BYTES:
+        raise InvalidInput(f"The message takes {len(body):,} bytes, and the limit is {limits.BATCH_BYTES:,}.")
+    try:
+        document = msgspec.json.decode(body)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"The message is not JSON in UTF-8: {error}.") from None
+    entries = document if isinstance(document, list) else [document]
+    if len(entries) > limits.BATCH_ENTRIES:
+        raise InvalidInput(f"The message has {len(entries):,} commands, and the limit is {limits.BATCH_ENTRIES:,}.")
+    stem = message_id and "json/" + hashlib.sha256(repr((user, message_id)).encode()).hexdigest()[:32]
+    commands = []
+    for index, entry in enumerate(entries):
+        try:
+            commands.append(_command(entry, stem and f"{stem}/{index}"))
+        except Refused as error:
+            commands.append(Command("", "", "", refusal=as_refusal(error)))
+    return commands
+
+
+def results(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    return {"results": [_result(outcome) for outcome in outcomes]}
+
+
+def _command(entry: object, default_key: str | None) -> Command:
+    fields = dict(check_table(entry, None, "A command"))
+    verb = fields.pop("verb", "publish")
+    if not isinstance(verb, str) or verb not in _SUBJECTS:
+        raise InvalidInput(f"There is no verb {quote(verb)}.{suggest(verb, _SUBJECTS)}")
+    check_table(fields, (*_SUBJECTS[verb], *_OPTIONS[verb]), f"A command to {verb}")
+    options = {name: value for name, value in fields.items() if value is not None}
+    if missing := [name for name in _SUBJECTS[verb] if name not in options]:
+        raise InvalidInput(f"A command to {verb} needs {' and '.join(map(quote, missing))}.")
+    for flag in ("exist_ok", "overwrite"):
+        if not isinstance(options.get(flag, False), bool):
+            raise InvalidInput(f"{flag} must be true or false, not {quote(options[flag])}.")
+    if options.setdefault("key", default_key) in (None, ""):
+        raise InvalidInput("A message may be delivered twice, so it needs a message_id, or each command a key.")
+    if "at" in options:
+        options["at"] = _time(options["at"])
+    park = microseconds(options.pop("park"), "park") if "park" in options else None
+    subjects = [options.pop(name) for name in _SUBJECTS[verb]]
+    command: Command = getattr(Draft(), verb)(*subjects, **options)
+    return replace(command, park=park, deferred=True)
+
+
+def _time(text: Any) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        moment = None
+    if moment is None or moment.utcoffset() is None:
+        raise InvalidInput(f'at must be a time with its zone, such as "2031-05-17T09:30:00Z", not {quote(text)}.')
+    return moment
+
+
+def _result(outcome: Outcome) -> dict[str, Any]:
+    if isinstance(outcome, Refusal):
+        return {"error": outcome.kind, "message": outcome.message}
+    return {"parked": True} if isinstance(outcome, Parked) else {"event": event_document(as_event(outcome, ""))}

@@ -1,0 +1,181 @@
+"""The service's connection to the broker. It takes messages in and sends answers out, and never touches the store.
+
+The queue of requests is exclusive, and so exists only while its service is connected. With no service a request is
+returned at once, and a suspended service keeps nothing from its successor. The queue of JSON messages is durable.
+"""
+
+from __future__ import annotations
+
+import queue
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import msgspec
+import pika
+from pika.channel import Channel
+from pika.spec import Basic
+
+from activedata.errors import InvalidStore
+from activedata.logs import logger
+from activedata.server.presence import PULSE_SECONDS
+from activedata.store.records import Record
+from activedata.transport import wire
+from activedata.transport.address import Address
+from activedata.transport.link import Link
+
+HEARTBEAT = 3
+_PREFETCH = 100
+_INBOX_BYTES = 256 * 2**20
+_MESSAGE_BYTES = 1_000
+"""What a message costs in memory beyond its body."""
+
+
+class Message(NamedTuple):
+    channel: Channel
+    properties: pika.BasicProperties
+    body: bytes
+    tag: int | None
+    """For a JSON message, what acknowledges it."""
+
+
+class Answer(NamedTuple):
+    """Any of: a reply, and the acknowledgement or rejection of a JSON message."""
+
+    reply_to: str | None
+    properties: pika.BasicProperties
+    body: bytes
+    tag: int | None = None
+    accepted: bool = True
+
+
+class Pulse(Record):
+    service: str
+    store: str
+    active: bool
+
+
+OPENED, PULSED = "opened", "pulsed"
+
+
+class Gateway(Link):
+    """What arrives goes into `inbox`: messages, and word of each new connection and each pulse."""
+
+    def __init__(self, address: Address, store: str, probation: float) -> None:
+        super().__init__(address, "activedata serve", HEARTBEAT)
+        self.inbox: queue.SimpleQueue[Message | str] = queue.SimpleQueue()
+        self.active = False
+        """Whether it is answering requests."""
+        self.rival: InvalidStore | None = None
+        """Set if the deployment turns out to belong to another store."""
+        self.taken = 0
+        """The bytes that have been taken out of the inbox. Its reader counts them."""
+        self._put = 0
+        self._name = uuid.uuid4().hex
+        self._store = store
+        self._probation = probation
+        self._quiet_since = 0.0
+        self._early: list[Message] = []
+        self._pulsing = self._warned = False
+
+    def answer(self, channel: Channel, answers: Sequence[Answer]) -> None:
+        def send(channel: Channel) -> None:
+            for answer in answers:
+                if answer.reply_to is not None:
+                    channel.basic_publish("", answer.reply_to, answer.body, answer.properties)
+                if answer.tag is not None and answer.accepted:
+                    channel.basic_ack(answer.tag)
+                elif answer.tag is not None:
+                    channel.basic_reject(answer.tag, requeue=False)
+
+        self.call(channel, send)
+
+    def prepare(self, channel: Channel, done: Callable[..., None]) -> None:
+        name, step = self.address.name, lambda _: None
+        for exchange in ("requests", "json", "rejected"):
+            channel.exchange_declare(name(exchange), "fanout", durable=True, callback=step)
+        rejected = {"x-queue-type": "quorum", "x-max-length-bytes": 2**28}
+        durable = {
+            "x-queue-type": "quorum",
+            "x-single-active-consumer": True,  # which keeps their order across a failover
+            "x-max-length-bytes": 2**32,
+            "x-overflow": "reject-publish",
+            "x-delivery-limit": 1_000_000,  # a delivery fails only because a service has died
+            "x-dead-letter-exchange": name("rejected"),
+        }
+        for part, arguments in (("rejected", rejected), ("json", durable)):
+            channel.queue_declare(name(part), durable=True, arguments=arguments, callback=step)
+            channel.queue_bind(name(part), name(part), "", callback=step)
+        own = name(f"requests.{uuid.uuid4().hex}")
+        channel.queue_declare(own, exclusive=True, arguments={"x-max-length-bytes": _INBOX_BYTES}, callback=step)
+        channel.basic_qos(prefetch_count=_PREFETCH, callback=step)
+        channel.basic_consume(own, self._on_request, auto_ack=True, callback=step)
+        channel.queue_bind(own, name("requests"), "", callback=done)
+
+    def opened(self, channel: Channel) -> None:
+        self._quiet_since, self._pulsing = time.monotonic(), False
+        self.every(PULSE_SECONDS, channel, self._pulse)
+
+    def lost(self) -> None:
+        self.active, self._early = False, []
+        if not self.closed:
+            logger(__name__).warning("lost the broker, and will reconnect", cause=self.trouble)
+
+    def _pulse(self, channel: Channel) -> None:
+        if not self._pulsing:  # one at a time, so that a stall is not followed by a burst
+            self._pulsing = True
+            properties = pika.BasicProperties(type=wire.PULSE, user_id=self.address.user)
+            body = wire.encode(Pulse(self._name, self._store, self.active))
+            channel.basic_publish(self.address.name("requests"), "", body, properties)
+
+    def _on_request(self, channel: Channel, method: object, properties: pika.BasicProperties, body: bytes) -> None:
+        if properties.type == wire.PULSE and properties.user_id == self.address.user:
+            self._on_pulse(channel, body)
+        elif self._put - self.taken < _INBOX_BYTES:  # or it is dropped, and its client sends it again
+            self._take(Message(channel, properties, body, None))
+
+    def _on_json(self, channel: Channel, method: Basic.Deliver, properties: pika.BasicProperties, body: bytes) -> None:
+        self._take(Message(channel, properties, body, method.delivery_tag))
+
+    def _take(self, message: Message) -> None:
+        if self.active:
+            self._put += weight(message)
+            self.inbox.put(message)
+        elif len(self._early) < 1_000 and len(message.body) < 2**16:
+            self._early.append(message)
+
+    def _on_pulse(self, channel: Channel, body: bytes) -> None:
+        try:
+            pulse = msgspec.msgpack.decode(body, type=Pulse)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return
+        if pulse.service != self._name:
+            if not self.active and (pulse.active or pulse.service < self._name):
+                self._give_way(pulse)
+            return
+        self._pulsing = False
+        if self.active:
+            self.inbox.put(PULSED)
+        elif self.rival is None and time.monotonic() - self._quiet_since >= self._probation:
+            self.active, self._warned = True, False
+            self.inbox.put(OPENED)
+            while self._early:
+                self._take(self._early.pop(0))
+            channel.basic_consume(self.address.name("json"), self._on_json)
+
+    def _give_way(self, pulse: Pulse) -> None:
+        """Every bound service gets every request, so two with different databases would each apply it."""
+        self._quiet_since, self._early = time.monotonic(), []
+        if pulse.store != self._store:
+            self.rival = InvalidStore(
+                f"A service with another store is answering at {self.address}. Stop it, or give this one a "
+                "deployment of its own by adding ?deployment=NAME to the broker's URL."
+            )
+        elif not self._warned:
+            self._warned = True
+            logger(__name__).warning("another service is still answering for this store or a copy of it; waiting")
+
+
+def weight(message: Message) -> int:
+    return len(message.body) + _MESSAGE_BYTES

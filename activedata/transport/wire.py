@@ -1,0 +1,145 @@
+"""The wire format between the Python client and the service. docs/reference/wire.md describes it.
+
+A request names an operation and carries its arguments as a msgpack array. The types of both arguments and results
+are those of the `Service`'s own methods, so the two ends cannot drift apart, and nothing is decoded into any other.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import typing
+from typing import Any
+
+import msgspec
+
+from activedata import errors, limits
+from activedata.errors import ActiveDataError, InvalidInput, Refused
+from activedata.service.commands import Outcome, as_error, as_refusal
+from activedata.service.senders import Parcel
+from activedata.service.service import Service
+from activedata.service.verification import Verification
+from activedata.store.records import Record, Refusal
+
+VERSION = 1
+CONTENT_TYPE = f"application/vnd.activedata.v{VERSION}+msgpack"
+REQUEST_BYTES = limits.BATCH_BYTES + 2**19
+"""The largest request. It is under the 16 MiB that RabbitMQ takes by default."""
+PART_BYTES = 4 * 2**20
+"""A longer answer is sent in parts of this size."""
+
+RESULT, PART, ERROR = "result", "part", "error"
+BEAT = "beat"
+"""A request that has no answer, and says that some workers are alive."""
+PULSE = "pulse"
+"""What a service sends to itself, to know that the broker is passing messages on."""
+
+
+class Forgotten(ActiveDataError):
+    """The service does not know this worker, as after a restart. The client introduces it again."""
+
+
+class Description(Record):
+    version: str
+    host: str
+    store: str
+    """Where the store is, without any password."""
+    started: int
+    now: int
+    user: str
+    rights: list[str]
+    events: bool
+
+
+class Job(Record):
+    """Long work that the service does beside its other duties."""
+
+    done: int = 0
+    total: int = 0
+    finished: bool = False
+    verification: Verification | None = None
+    size: int = 0
+
+
+_OWN: dict[str, tuple[tuple[Any, ...], Any]] = {
+    "deliver": ((Parcel,), list[list[Outcome]]),
+    "watch": ((int,), int),
+    "describe": ((), Description),
+    "verify": ((str, bool), Job),
+    "backup": ((str, bool), Job),
+    "download": ((str, int), bytes),
+    BEAT: ((list[str],), None),
+}
+_SERVICE = [
+    "tick",
+    "register",
+    "claim",
+    "renew",
+    "release",
+    "status",
+    "models",
+    "item",
+    "lifecycle",
+    "enabled",
+    "members",
+    "sources",
+    "find",
+    "trace",
+    "read",
+    "entry",
+    "checkpoint",
+    "outcome",
+    "subscribe",
+    "unsubscribe",
+    "backlogs",
+    "explain",
+    "dead_letters",
+    "redrive",
+    "attend",
+    "leave",
+    "poll",
+    "exchange",
+    "retain",
+    "begin_pruning",
+    "prune",
+]
+OPERATIONS = frozenset({*_OWN, *_SERVICE})
+
+encode = msgspec.msgpack.Encoder().encode
+
+
+def decode_arguments(operation: str, body: bytes) -> tuple[Any, ...]:
+    try:
+        arguments: tuple[Any, ...] = _decoders(operation)[0].decode(body)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"The arguments of {operation} cannot be decoded: {str(error)[:300]}.") from None
+    return arguments
+
+
+def decode_result(operation: str, body: bytes) -> Any:
+    return _decoders(operation)[1].decode(body)
+
+
+def encode_error(error: ActiveDataError) -> bytes:
+    return encode(as_refusal(error) if isinstance(error, Refused) else Refusal(type(error).__name__, str(error)))
+
+
+def decode_error(body: bytes) -> ActiveDataError:
+    refusal = msgspec.msgpack.decode(body, type=Refusal)
+    for kind in (errors.Unavailable, errors.InvalidStore, errors.OutcomeUnknown, Forgotten):
+        if refusal.kind == kind.__name__:
+            return kind(refusal.message)
+    return as_error(refusal)
+
+
+@functools.cache
+def _decoders(operation: str) -> tuple[msgspec.msgpack.Decoder[Any], msgspec.msgpack.Decoder[Any]]:
+    if operation in _OWN:
+        arguments, result = _OWN[operation]
+    else:
+        method = getattr(Service, operation)
+        hints = typing.get_type_hints(method)
+        _, *parameters = inspect.signature(method).parameters.values()
+        arguments = tuple(hints[each.name] for each in parameters if each.kind != each.KEYWORD_ONLY)
+        result = hints["return"]
+    return msgspec.msgpack.Decoder(tuple[arguments]), msgspec.msgpack.Decoder(result)  # type: ignore[valid-type]
