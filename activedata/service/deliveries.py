@@ -13,7 +13,8 @@ A lease is one row however many events it holds, so the usual path costs one sma
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from activedata.net.times import SECOND
 from activedata.service import subscriptions
 from activedata.service.ledger import Ledger
 from activedata.service.subscriptions import Subscription
+from activedata.store.database import Row
 from activedata.store.log import RUN
 from activedata.store.records import Entry, Record, Ref
 
@@ -30,6 +32,7 @@ _LEASE_BYTES = 4 * 2**20
 _SCAN = 8_192
 _LONGEST_BACKOFF = 300 * SECOND
 _CRASHES = 3
+_OF_ITEMS = "subscription = ? AND model = ? AND id IN (*)"
 _DIED = "The process died while its handler had this event."
 
 
@@ -108,7 +111,7 @@ class Queue:
         if own is not None and report is not None and report.lease == own[0]:
             self._settle(worker, own[1], report, policy)
         elif own is not None and want:
-            return Lease(own[0], own[1], self._entries(own[1]), self._buried)
+            return Lease(own[0], own[1], list(self._entries(own[1])), self._buried)
         elif own is not None:
             self._settle(worker, own[1], Report(own[0], untried=[delivery.seq for delivery in own[1]]), policy)
 
@@ -132,12 +135,11 @@ class Queue:
             if self._db.rows("DELETE FROM dead_letters WHERE subscription = ? AND seq = ? RETURNING 1", self._name, seq)
             and (entry := self._ledger.entry(seq))
         ]
-        self._hold((delivery, 0) for delivery in revived)
         leased = {(each.model, each.id) for _, _, body in self._leases() for each in decode_lease(body)}
         refs = {(delivery.model, delivery.id) for delivery in revived} - leased
-        sql = "UPDATE held SET front = 0 WHERE subscription = ? AND model = ? AND id = ? AND front = 1"
-        self._db.many(sql, [(self._name, *ref) for ref in refs])
-        self._promote(refs)
+        self._mark_firsts(refs, front=False)
+        self._hold((delivery, 0) for delivery in revived)
+        self._mark_firsts(refs, front=True)
         return len(revived)
 
     def _leases(self) -> list[tuple[str, int, bytes]]:
@@ -167,27 +169,36 @@ class Queue:
                 waiting.append((replace(delivery, attempts=delivery.attempts + 1), self._now + pause))
         self._hold(waiting)
         if self._holds_any():
-            self._promote({(delivery.model, delivery.id) for delivery in deliveries})
+            self._mark_firsts({(delivery.model, delivery.id) for delivery in deliveries}, front=True)
 
     def _take_held(self, want: int) -> tuple[list[Delivery], list[Entry]]:
-        taken: list[Delivery] = []
-        entries: list[Entry] = []
-        room = _LEASE_BYTES
-        fronts = (
-            "SELECT model, id FROM held WHERE subscription = ? AND front = 1 AND due <= ? ORDER BY due, seq LIMIT ?"
-        )
-        line = "SELECT due, body FROM held WHERE subscription = ? AND model = ? AND id = ? ORDER BY seq LIMIT ?"
-        for ref in self._db.rows(fronts, self._name, self._now, want):
-            for due, body in self._db.rows(line, self._name, *ref, want - len(taken)):
+        """The fronts that are due, each with the events in line behind it. A suspect goes alone."""
+        sql = "SELECT body FROM held WHERE subscription = ? AND front = 1 AND due <= ? ORDER BY due, seq LIMIT ?"
+        fronts = [_decode(body) for (body,) in self._db.rows(sql, self._name, self._now, want)]
+        taken = fronts[:1] if fronts and fronts[0].suspect else [front for front in fronts if not front.suspect]
+        if taken and not taken[0].suspect:
+            # By item and then by seq, so that each query walks one index.
+            sql = f"SELECT seq FROM held WHERE {_OF_ITEMS} ORDER BY id, seq LIMIT {want}"
+            lines = {seq for (seq,) in self._of_items(sql, [(front.model, front.id) for front in taken])}
+            behind = sorted(lines.difference(front.seq for front in taken))[:want]
+            sql = "SELECT due, body FROM held WHERE subscription = ? AND seq IN (*) ORDER BY seq"
+            stopped: set[Ref] = set()
+            for due, body in self._db.among(sql, behind, self._name):
                 delivery = _decode(body)
-                if due > self._now or room < 0 or (taken and (delivery.suspect or taken[0].suspect)):
-                    break
-                taken.append(delivery)
-                entries += self._entries([delivery])
-                room -= weight(entries[-1])
+                if due > self._now or delivery.suspect or (delivery.model, delivery.id) in stopped:
+                    stopped.add((delivery.model, delivery.id))
+                else:
+                    taken.append(delivery)
+            taken.sort(key=lambda delivery: delivery.seq)  # so that any start of it holds the start of each line
+        entries, room = [], _LEASE_BYTES
+        for entry in self._entries(taken[:want]):
+            entries.append(entry)
+            if (room := room - weight(entry)) < 0:
+                break
+        del taken[len(entries) :]
         if taken:
-            sql = "DELETE FROM held WHERE subscription = ? AND seq = ?"
-            self._db.many(sql, [(self._name, delivery.seq) for delivery in taken])
+            sql = "DELETE FROM held WHERE subscription = ? AND seq IN (*)"
+            self._db.among(sql, [delivery.seq for delivery in taken], self._name)
         return taken, entries
 
     def _take_new(self, deliveries: list[Delivery], entries: list[Entry], want: int, busy: set[Ref]) -> None:
@@ -195,16 +206,17 @@ class Queue:
         ledger, blocked = self._ledger, []
         matches = subscriptions.matcher(ledger, self._filter)
         holds_any = self._holds_any()
-        is_held = "SELECT 1 FROM held WHERE subscription = ? AND model = ? AND id = ? LIMIT 1"
         end, room = min(ledger.seq, self.position + _SCAN), _LEASE_BYTES - sum(map(weight, entries))
         while self.position < end and len(deliveries) < want and room > 0:
-            reached = min(end, self.position + max(RUN, want))
-            for entry in filter(matches, ledger.log.between(self.position, reached)):
+            reached = min(end, self.position + max(RUN, want - len(deliveries)))
+            found = list(filter(matches, ledger.log.between(self.position, reached)))
+            if holds_any:
+                refs = {(entry.item.model, entry.item.id) for entry in found} - busy
+                busy.update(self._of_items(f"SELECT DISTINCT model, id FROM held WHERE {_OF_ITEMS}", refs))
+            for entry in found:
                 item = entry.item
                 delivery = Delivery(entry.seq, item.model, item.id)
-                if (busy and (item.model, item.id) in busy) or (
-                    holds_any and self._db.rows(is_held, self._name, item.model, item.id)
-                ):
+                if busy and (item.model, item.id) in busy:
                     blocked.append((delivery, 0))
                     continue
                 deliveries.append(delivery)
@@ -216,10 +228,16 @@ class Queue:
             self.position = reached
         self._hold(blocked)
 
-    def _entries(self, deliveries: list[Delivery]) -> list[Entry]:
-        entries = [entry for delivery in deliveries if (entry := self._ledger.entry(delivery.seq))]
-        assert len(entries) == len(deliveries), "retention keeps every event that is leased or held"
-        return entries
+    def _of_items(self, sql: str, refs: Iterable[Ref]) -> list[Row]:
+        ids = defaultdict(list)
+        for model, id in refs:
+            ids[model].append(id)
+        return [row for model in ids for row in self._db.among(sql, ids[model], self._name, model)]
+
+    def _entries(self, deliveries: list[Delivery]) -> Iterator[Entry]:
+        for entry in self._ledger.log.entries(delivery.seq for delivery in deliveries):
+            assert entry is not None, "retention keeps every event that is leased or held"
+            yield entry
 
     def _holds_any(self) -> bool:
         return bool(self._db.rows("SELECT 1 FROM held WHERE subscription = ? LIMIT 1", self._name))
@@ -227,12 +245,10 @@ class Queue:
     def _hold(self, waiting: Iterable[tuple[Delivery, int]]) -> None:
         self._db.insert("held", [(self._name, d.seq, d.model, d.id, 0, due, _encode(d)) for d, due in waiting])
 
-    def _promote(self, refs: Iterable[Ref]) -> None:
-        self._db.many(
-            "UPDATE held SET front = 1 WHERE subscription = ? AND seq = "
-            "(SELECT min(seq) FROM held WHERE subscription = ? AND model = ? AND id = ?)",
-            [(self._name, self._name, *ref) for ref in refs],
-        )
+    def _mark_firsts(self, refs: Iterable[Ref], front: bool) -> None:
+        firsts = self._of_items(f"SELECT min(seq) FROM held WHERE {_OF_ITEMS} GROUP BY id", refs)
+        sql = f"UPDATE held SET front = {int(front)} WHERE subscription = ? AND seq IN (*)"
+        self._db.among(sql, [seq for (seq,) in firsts], self._name)
 
 
 def weight(entry: Entry) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 import zstandard
@@ -52,12 +52,17 @@ class Log:
         return found
 
     def entry(self, seq: int) -> Entry | None:
-        for row in self._db.rows(f"{_ROWS} WHERE last >= ? ORDER BY last LIMIT 1", seq):
-            run = self._run(*row)
-            entry = run[bisect.bisect_left(run, seq, key=lambda entry: entry.seq, hi=len(run) - 1)]
-            if entry.seq == seq:
-                return entry
-        return None
+        return next(self.entries([seq]))
+
+    def entries(self, seqs: Iterable[int]) -> Iterator[Entry | None]:
+        """Those events, or None for one that is not there. Neighbours in the log share a query."""
+        run: Sequence[Entry] = ()
+        for seq in seqs:
+            if not (run and run[0].seq <= seq <= run[-1].seq):
+                rows = self._db.rows(f"{_ROWS} WHERE last >= ? ORDER BY last LIMIT 1", seq)
+                run = self._run(*rows[0]) if rows else ()
+            entry = run[bisect.bisect_left(run, seq, key=lambda entry: entry.seq)] if run else None
+            yield entry if entry and entry.seq == seq else None
 
     def bytes_after(self, seq: int) -> int:
         return int(self._db.rows("SELECT coalesce(sum(size), 0) FROM log WHERE last > ?", seq)[0][0])
