@@ -5,59 +5,86 @@ figure is the median of its rounds.
 """
 
 import multiprocessing
+import operator
 import statistics
 import sys
 import tempfile
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-from tests.benchmarks import baseline, embedded
+from tests.benchmarks import baseline, deployed, embedded, postgres
 
 ROUNDS = 3
+ONCE = {embedded.million, deployed.failover}
 SCRATCH = Path(__file__).parents[2] / "build"  # the temporary folder may be in memory, where a sync is free
 
 
-def ratio(what, ours, theirs, least, pick=lambda figure: figure):
-    def judge(figures):
-        rate, base = pick(figures[ours]), figures[theirs]
-        return what, f"{rate:,.0f}/s, {rate / base:.2f} x {base:,.0f}/s", f">= {least} x", rate / base >= least
+class Target(NamedTuple):
+    """A figure is a measurement, or a pair of one and the index of a value among those that it returns."""
 
-    return [theirs, ours], judge
+    what: str
+    figure: object
+    sign: str
+    bound: float
+    unit: str = "/s"
+    base: object = None
+    """If there is one, the bound is on the ratio to it."""
 
+    def figures(self):
+        return [each if isinstance(each, tuple) else (each, 0) for each in (self.base, self.figure) if each]
 
-def ceiling(what, measurement, most, unit, pick=lambda figure: figure):
-    def judge(figures):
-        figure = pick(figures[measurement])
-        return what, f"{figure:,.2f} {unit}", f"< {most} {unit}", figure < most
-
-    return [measurement], judge
+    def judge(self, rounds):
+        *base, value = (statistics.median(found[index] for found in rounds[each]) for each, index in self.figures())
+        digits = 0 if self.unit in ("/s", " MB") else 2
+        shown, bound = f"{value:,.{digits}f}{self.unit}", f"{self.sign} {self.bound}{' x' if base else self.unit}"
+        if base:
+            value /= base[0]
+            shown += f" = {value:.2f} x {base[0]:,.{digits}f}{self.unit}"
+        met = {">=": operator.ge, "<": operator.lt}[self.sign](value, self.bound)
+        print(f"{self.what:<52} {shown:<30} {bound:<9} {'met' if met else 'MISSED'}")
+        return met
 
 
 TARGETS = {
-    "batched": [ratio("Batches of 1,000", embedded.batched, baseline.batched, 2.5)],
-    "rich": [ratio("With URI ids, tags, facts, keys, links and find", embedded.rich, baseline.batched, 1)],
-    "handled": [ratio("Until a guarded handler has seen all", embedded.handled, baseline.batched, 1.5)],
-    "single": [ratio("One publish at a time", embedded.single, baseline.single, 1)],
-    "subscriptions": [ratio("1,000 subscriptions", embedded.many_subscriptions, embedded.no_subscriptions, 0.8)],
+    "batched": [Target("Batches of 1,000", embedded.batched, ">=", 2.5, base=baseline.batched)],
+    "rich": [Target("With URI ids, tags, facts, keys, links and find", embedded.rich, ">=", 1, base=baseline.batched)],
+    "handled": [Target("Until a guarded handler has seen all", embedded.handled, ">=", 1.5, base=baseline.batched)],
+    "single": [Target("One publish at a time", embedded.single, ">=", 1, base=baseline.single)],
+    "subscriptions": [
+        Target("1,000 subscriptions", embedded.many_subscriptions, ">=", 0.8, base=embedded.no_subscriptions)
+    ],
     "million": [
-        ratio("1,000,000 items", embedded.million, embedded.batched, 0.5, lambda figures: figures[0]),
-        ceiling("1,000,000 items: peak memory", embedded.million, 500, "MB", lambda figures: figures[1]),
-        ceiling("1,000,000 items: slowest show", embedded.million, 1, "s", lambda figures: figures[2]),
+        Target("1,000,000 items, all in motion", (embedded.million, 0), ">=", 0.5, base=embedded.batched),
+        Target("25,000 items among 1,000,000 live ones", (embedded.million, 1), ">=", 0.5, base=embedded.batched),
+        Target("1,000,000 items: peak memory", (embedded.million, 2), "<", 500, " MB"),
+        Target("1,000,000 items: slowest show", (embedded.million, 3), "<", 1, " s"),
     ],
     "latency": [
-        ceiling("Publish to handler, one process", embedded.latency_within, 2, "ms"),
-        ceiling("Publish to handler, two processes", embedded.latency_across, 20, "ms"),
+        Target("Publish to handler, one process", embedded.latency_within, "<", 2, " ms"),
+        Target("Publish to handler, two processes", embedded.latency_across, "<", 20, " ms"),
+    ],
+    "broker": [Target("RabbitMQ, until a handler has seen all", deployed.handled, ">=", 1, base=baseline.batched)],
+    "round-trip": [Target("RabbitMQ, one publish", (deployed.round_trip, 0), "<", 3, " ms", (deployed.round_trip, 1))],
+    "crowd": [
+        Target("RabbitMQ, 200 clients", (deployed.crowd, 0), ">=", 2, base=(deployed.crowd, 1)),
+        Target("RabbitMQ, 200 clients: the slowest against the mean", (deployed.crowd, 2), ">=", 0.5, " x"),
+    ],
+    "postgres": [Target("PostgreSQL, batches of 1,000", postgres.batched, ">=", 0.5, base=embedded.batched)],
+    "failover": [
+        Target("Failover from a killed service", (deployed.failover, 0), "<", 10, " s"),
+        Target("Failover from a suspended service", (deployed.failover, 1), "<", 10, " s"),
     ],
 }
-ONCE = {embedded.million}
 
 
 def measure(measurement):
     SCRATCH.mkdir(exist_ok=True)
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder, ProcessPoolExecutor(1, context) as process:
-        return process.submit(measurement, Path(folder)).result()
+        found = process.submit(measurement, Path(folder)).result()
+    return found if isinstance(found, tuple) else (found,)
 
 
 def main(names):
@@ -66,16 +93,13 @@ def main(names):
     targets = [target for name in names or TARGETS for target in TARGETS[name]]
     rounds = defaultdict(list)
     for number in range(ROUNDS):
-        for measurement in dict.fromkeys(each for needed, _ in targets for each in needed):
+        for measurement in dict.fromkeys(each for target in targets for each, _ in target.figures()):
             if number == 0 or measurement not in ONCE:
                 rounds[measurement].append(measure(measurement))
                 name = f"{measurement.__module__.rpartition('.')[2]}.{measurement.__name__}"
-                print(f"  {name}: {rounds[measurement][-1]}", file=sys.stderr)
-    figures = {each: found[0] if each in ONCE else statistics.median(found) for each, found in rounds.items()}
-    verdicts = [judge(figures) for _, judge in targets]
-    for what, figure, target, met in verdicts:
-        print(f"{what:<50} {figure:<32} {target:<10} {'met' if met else 'MISSED'}")
-    return 0 if all(met for *_, met in verdicts) else 1
+                print(f"  {name}:", *(f"{value:,.2f}" for value in rounds[measurement][-1]), file=sys.stderr)
+    verdicts = [target.judge(rounds) for target in targets]
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

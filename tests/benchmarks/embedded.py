@@ -53,8 +53,8 @@ class Stopwatch(contextlib.AbstractContextManager):
         self.seconds = time.perf_counter() - self.start
 
 
-def batched(folder):
-    batches, ad = in_batches(plain_work()), open_store(folder, JOB)
+def batched(folder, seed=1):
+    batches, ad = in_batches(plain_work(seed=seed)), open_store(folder, JOB)
     with Stopwatch() as watch, ad:
         publish_batches(ad, batches)
     return 4 * ITEMS / watch.seconds
@@ -129,7 +129,7 @@ def many_subscriptions(folder):
 
 
 def million(folder):
-    """The plain work on a million ids. Returns the rate, the peak memory in MB, and the seconds that `show` takes."""
+    """The plain work on a million ids, then on 25,000 more. Returns both rates, peak MB, and seconds for `show`."""
     ids, ad = random_ids(MILLION), open_store(folder, JOB)
     work, seconds, shows = interleaved(ids), 0.0, []
     command = [Path(sys.executable).with_name("activedata"), "show", "job", "--url", ad.url]
@@ -145,7 +145,8 @@ def million(folder):
             shows.append(watch.seconds)
     with Stopwatch() as watch:
         ad.close()
-    return 4 * MILLION / (seconds + watch.seconds), _peak_megabytes(), max(shows)
+    rate, peak = 4 * MILLION / (seconds + watch.seconds), _peak_megabytes()
+    return rate, batched(folder, seed=3), peak, max(shows)
 
 
 def _peak_megabytes():
