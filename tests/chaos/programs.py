@@ -31,14 +31,14 @@ class Program:
         self.attempts, self.acknowledgements = Attempts(folder, number), Acknowledgements(folder, number)
 
     def single(self):
-        for [number] in self._rounds(1, pause=0.01):
+        for [number] in self._rounds(1, pause=0.03):
             self.attempts.note(Fate.ATTEMPTED, [number])
             with self._noting_failure([number]):
                 self.acknowledgements.add((number, step(self.ad.publish, self.number, number).seq))
 
     def keyed(self):
         """Sends each step again, under the same key, until it is acknowledged."""
-        for [number] in self._rounds(1, pause=0.02):
+        for [number] in self._rounds(1, pause=0.05):
             self.attempts.note(Fate.ATTEMPTED, [number])
             while not self.stopping:
                 try:

@@ -39,8 +39,9 @@ def run(folder, *, seed, faults, transitions, store="postgres", report=lambda li
         try:
             _wait_for_everyone(deployment)
             for episode in episodes(seed, kinds_for(store)):
+                _wait_for_handlers(deployment)
                 hurry.touch()
-                _wait_for_work(deployment, transitions * min((inflicted.total() + len(episode)) / faults, 1))
+                _wait_for_publishers(deployment, transitions * min((inflicted.total() + len(episode)) / faults, 1))
                 strikes = [pool.submit(fault.inflict, deployment) for fault in episode]
                 time.sleep(0.1)  # so that the first strikes at full load
                 hurry.unlink()
@@ -69,13 +70,17 @@ def run(folder, *, seed, faults, transitions, store="postgres", report=lambda li
     return Result(inflicted, verdict, redriven, problems, time.monotonic() - start)
 
 
-def _wait_for_work(deployment, goal):
+def _wait_for_handlers(deployment):
     """Faults that strike a deployment which is still down would test little."""
-    acknowledged, handled = deployment.acknowledged(), deployment.handled()
-    deployment.wait_until(lambda: deployment.acknowledged() > acknowledged + 200, "publishing resumes")
-    floor = max(handled, goal - _BACKLOG)
+    before = deployment.handled()
+    deployment.wait_until(lambda: deployment.handled() > before, "handling resumes")
+    floor = deployment.acknowledged() - _BACKLOG
+    deployment.wait_until(lambda: deployment.handled() > floor, "the handlers are close behind", deployment.handled)
+
+
+def _wait_for_publishers(deployment, goal):
+    goal = max(goal, deployment.acknowledged() + 200)
     deployment.wait_until(lambda: deployment.acknowledged() >= goal, "enough is published", deployment.acknowledged)
-    deployment.wait_until(lambda: deployment.handled() > floor, "handling resumes", deployment.handled)
 
 
 def _wait_for_everyone(deployment):
