@@ -181,9 +181,9 @@ class Queue:
             sql = f"SELECT seq FROM held WHERE {_OF_ITEMS} ORDER BY id, seq LIMIT {want}"
             lines = {seq for (seq,) in self._of_items(sql, [(front.model, front.id) for front in taken])}
             behind = sorted(lines.difference(front.seq for front in taken))[:want]
-            sql = "SELECT due, body FROM held WHERE subscription = ? AND seq IN (*) ORDER BY seq"
+            sql = "SELECT seq, due, body FROM held WHERE subscription = ? AND seq IN (*)"
             stopped: set[Ref] = set()
-            for due, body in self._db.among(sql, behind, self._name):
+            for _, due, body in sorted(self._db.among(sql, behind, self._name)):
                 delivery = _decode(body)
                 if due > self._now or delivery.suspect or (delivery.model, delivery.id) in stopped:
                     stopped.add((delivery.model, delivery.id))
@@ -197,8 +197,8 @@ class Queue:
                 break
         del taken[len(entries) :]
         if taken:
-            sql = "DELETE FROM held WHERE subscription = ? AND seq IN (*)"
-            self._db.among(sql, [delivery.seq for delivery in taken], self._name)
+            sql = "DELETE FROM held WHERE subscription = ? AND seq = ?"
+            self._db.many(sql, [(self._name, delivery.seq) for delivery in taken])
         return taken, entries
 
     def _take_new(self, deliveries: list[Delivery], entries: list[Entry], want: int, busy: set[Ref]) -> None:
@@ -247,8 +247,8 @@ class Queue:
 
     def _mark_firsts(self, refs: Iterable[Ref], front: bool) -> None:
         firsts = self._of_items(f"SELECT min(seq) FROM held WHERE {_OF_ITEMS} GROUP BY id", refs)
-        sql = f"UPDATE held SET front = {int(front)} WHERE subscription = ? AND seq IN (*)"
-        self._db.among(sql, [seq for (seq,) in firsts], self._name)
+        sql = f"UPDATE held SET front = {int(front)} WHERE subscription = ? AND seq = ?"
+        self._db.many(sql, [(self._name, seq) for (seq,) in firsts])
 
 
 def weight(entry: Entry) -> int:

@@ -70,7 +70,10 @@ class Database(Protocol):
         """Runs a statement, and returns all that it yields."""
 
     def among(self, sql: str, values: Sequence[Any], *parameters: Any) -> list[Row]:
-        """Like `rows`, for a query whose last parameter is a list of any length, written `IN (*)`."""
+        """Like `rows`, for a query whose last parameter is a list of any length, written `IN (*)`.
+
+        It may be run once for each value or group of values, so ORDER BY and LIMIT hold only within one value.
+        """
 
     def many(self, sql: str, rows: Sequence[Row]) -> None:
         """Runs a statement once for each row of parameters."""
