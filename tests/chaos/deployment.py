@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import activedata
@@ -132,7 +133,7 @@ class Deployment:
 
     def note(self, text):
         with (self.logs / "run.log").open("a") as log:
-            log.write(f"{time.strftime('%H:%M:%S')}.{int(time.time() % 1 * 1000):03} {text}\n")
+            log.write(f"{datetime.now(UTC).isoformat(timespec='milliseconds')} {text}\n")
 
     def complain(self, problem):
         self.note(f"PROBLEM: {problem}")
@@ -156,15 +157,15 @@ class Deployment:
 
         return max(self.services, key=last_ready)
 
-    def acknowledged(self, publisher=None):
-        if publisher:
-            return len(Acknowledgements(self.journals, publisher.number))
+    def acknowledged(self):
         return sum(map(len, Acknowledgements.all_in(self.journals)))
 
-    def handled(self, worker=None):
-        if worker:
-            return len(Sightings(self.journals, worker.number))
+    def handled(self):
         return sum(map(len, Sightings.all_in(self.journals)))
+
+    def done_by(self, member):
+        """How many steps the member's present process has had acknowledged, or has handled."""
+        return len(Acknowledgements(self.journals, member.number)) + len(Sightings(self.journals, member.number))
 
     def wait_until(self, condition, what, progress=lambda: None):
         """Raises `Stalled` if for two minutes neither the condition comes true nor `progress` changes."""

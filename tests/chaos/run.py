@@ -85,9 +85,11 @@ def _wait_for_publishers(deployment, goal):
 
 def _wait_for_everyone(deployment):
     """One client that never recovers must not hide behind the others."""
-    for members, count in (deployment.publishers, deployment.acknowledged), (deployment.workers, deployment.handled):
-        for member, before in [(member, count(member)) for member in members]:
-            deployment.wait_until(lambda m=member, c=count, b=before: c(m) > b, f"{member} does something")
+    before = {str(member): deployment.done_by(member) for member in deployment.publishers + deployment.workers}
+    for member in deployment.publishers + deployment.workers:
+        deployment.wait_until(
+            lambda member=member: deployment.done_by(member) > before.get(str(member), 0), f"{member} does something"
+        )
 
 
 def _settle(deployment):
