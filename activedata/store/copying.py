@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from activedata.errors import AlreadyExists, Stale, Unavailable
 from activedata.store.database import Database, Progress, Row
 from activedata.store.postgres_dialect import Table, tables
-from activedata.store.sqlite import SQLite
+from activedata.store.sqlite import SQLite, new_backup
 
 _PAGE = 1_000
 _PAGES = {"log": 16, "senders": 64, "leases": 64}
@@ -78,31 +76,9 @@ def transfer(source: Database, target: Database, progress: Progress) -> None:
 @contextlib.contextmanager
 def new_file(path: Path) -> Iterator[Database]:
     """An empty SQLite store that only its owner can read. It gets that name when the block has ended well."""
-    _refuse_taken(path)
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
-            draft = Path(scratch, "copy")
-            draft.touch(mode=0o600)
-            with contextlib.closing(SQLite(draft, create=True)) as db:
-                yield db
-                # Closing would do this too, but would keep quiet about a full disk.
-                if db.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-                    raise Unavailable(f"Cannot write {path}: another process has opened its draft.")
-            _refuse_taken(path)
-            draft.rename(path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-    except OSError as error:
-        raise Unavailable(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def _refuse_taken(path: Path) -> None:
-    for taken in (path, Path(f"{path}-wal")):  # a write-ahead log left there would be replayed into the copy
-        if os.path.lexists(taken):
-            raise AlreadyExists(f"{taken} exists already, and a copy never overwrites. Choose another name.")
+    with new_backup(path) as draft, contextlib.closing(SQLite(draft, create=True)) as db:
+        yield db
+        db.rows("PRAGMA wal_checkpoint(TRUNCATE)")  # closing would do this too, but would keep quiet about a full disk
 
 
 def _refuse_served(db: Database) -> None:

@@ -42,6 +42,8 @@ class Postgres:
     def __init__(self, address: Address, *, create: bool, patience: float = _PATIENCE) -> None:
         self.name = address.name
         self.created = False
+        self.generation = 0
+        """Rises with each new connection, which may lead to another server than the last."""
         self._address, self._patience = address, patience
         self._connection: Connection | None = None
         self._attendances: weakref.WeakSet[AdvisoryAttendance] = weakref.WeakSet()
@@ -56,11 +58,14 @@ class Postgres:
         self._connect(create)
 
     def begin(self, write: bool) -> None:
+        if self._writing is not None:  # the last transaction was interrupted as it ended, and none of it may stay
+            self.drop()
         rounds, may_be_stale = 0, self._connection is not None and not self._connection.closed
         while True:
             try:
                 return self._begin(write)
             except Failure as failure:
+                self.drop()
                 if failure.code == _LOCK_TIMEOUT and write:
                     if (rounds := rounds + 1) == _ROUNDS:
                         raise Unavailable(
@@ -77,7 +82,6 @@ class Postgres:
         if not self._writing:
             self.rollback()
             return
-        self._writing, self._opening, self._untouched = None, None, False
         if connection.is_lost():
             raise Unavailable(f"The connection to the store {self.name} was lost. Nothing was written.")
         connection.queue(LANDMARK)
@@ -88,16 +92,17 @@ class Postgres:
             if failure.code:
                 raise
             raise OutcomeUnknown(f"{failure} It was committing, so send it again with the same key.") from None
+        self._writing, self._untouched = None, False
 
     def rollback(self) -> None:
-        writing, self._writing, self._opening, self._untouched = self._writing, None, None, False
-        if writing is not None and self._connection is not None:
+        if self._writing is not None and self._connection is not None:
             with contextlib.suppress(Failure):  # a connection that fails is closed, which rolls back
                 self._connection.queue("ROLLBACK")
-                if writing:
+                if self._writing:
                     self._connection.answers()
                 else:
                     self._connection.send()
+        self._writing, self._untouched = None, False
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]:
         if self._untouched:
@@ -142,7 +147,7 @@ class Postgres:
             "WHERE indisvalid AND relnamespace = to_regnamespace(?)"
         )
         usable = {name for (name,) in self.rows(sql, dialect.SCHEMA)}
-        return [f"the index {name} is missing or invalid" for name in dialect.indexes() if name not in usable]
+        return [f"the index {each.name} is missing or invalid" for each in dialect.indexes() if each.name not in usable]
 
     def backup(self, target: Path, progress: Progress) -> None:
         with copying.new_file(target) as draft:
@@ -172,6 +177,7 @@ class Postgres:
 
     def _begin(self, write: bool) -> None:
         connection, opener, self._opener = self._open(), self._opener, None
+        self._writing = write
         if write:  # read committed, since a snapshot would date from before the wait for the lock
             connection.queue("BEGIN")
             connection.queue(LOCK_FOR_WRITING)
@@ -180,12 +186,7 @@ class Postgres:
         connection.queue(LANDMARK)
         if opener:
             connection.queue(dialect.translate(opener)[0])
-        self._writing = write
-        try:
-            answers = connection.answers()
-        except Failure:
-            self._writing = None
-            raise
+        answers = connection.answers()
         self._opener, self._opening, self._untouched = opener, answers.pop() if opener else None, True
         [self._seen] = answers[-1]
 
@@ -217,6 +218,7 @@ class Postgres:
                 self._prepare(connection, create)
                 if self._seen is None or Landmark(*self._seen).is_behind(connection):
                     unless_fit.pop_all()
+                    self.generation += 1
                     self._connection = connection
                     return connection
             self._rewound = True

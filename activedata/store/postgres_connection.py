@@ -28,6 +28,7 @@ from activedata.store.postgres_url import Address
 _OLDEST_SERVER = 14
 _QUEUED = 2_000
 """The most statements that may be waiting for their answers."""
+_PREPARED = 512
 _BINARY = 1
 _SETTINGS = {
     "statement_timeout": "0",  # it would cut short a commit's wait for a synchronous replica, and report success
@@ -91,6 +92,7 @@ class Connection:
         self._libpq = session.pgconn
         self._socket = self._libpq.socket
         self._poller = select.poll()
+        self._poller.register(self._socket, select.POLLIN)
         self._loader = Transformer()
         self._prepared: dict[tuple[str, tuple[type, ...]], bytes] = {}
         self._queued = self._syncs = 0
@@ -110,13 +112,17 @@ class Connection:
         values = [_PACKERS[type(value)](value) if type(value) in _PACKERS else value for value in parameters]
         try:
             if (name := self._prepared.get((sql, kinds))) is None:
+                if len(self._prepared) == _PREPARED:
+                    self._libpq.send_query_params(b"DEALLOCATE ALL", None)
+                    self._prepared.clear()
                 name = b"s%d" % len(self._prepared)
                 self._libpq.send_prepare(name, sql.encode(), [_OIDS[kind] for kind in kinds])
                 self._prepared[sql, kinds] = name
             self._libpq.send_query_prepared(name, values, [_BINARY] * len(values), _BINARY)
             self._queued += 1
         except BaseException as error:
-            raise self._broken(error) from None
+            self._give_up(error)
+            raise
 
     def send(self) -> None:
         """Sends what is queued, without waiting for the answers."""
@@ -124,7 +130,8 @@ class Connection:
             self._syncs += 1
             self._libpq.pipeline_sync()
         except BaseException as error:
-            raise self._broken(error) from None
+            self._give_up(error)
+            raise
 
     def answers(self) -> list[list[Row]]:
         """Sends what is queued and waits for it. Returns the rows of each statement that is a query."""
@@ -146,7 +153,8 @@ class Connection:
                 elif status != ExecStatus.COMMAND_OK:
                     raise self._refusal(result)
         except BaseException as error:
-            raise self._broken(error) from None
+            self._give_up(error)
+            raise
         self._queued = 0
         return answers
 
@@ -203,11 +211,10 @@ class Connection:
             failure.code = (result.error_field(DiagnosticField.SQLSTATE) or b"").decode()
         return failure
 
-    def _broken(self, error: BaseException) -> BaseException:
+    def _give_up(self, error: BaseException) -> None:
         self.close()
         if isinstance(error, psycopg.Error):
-            return Failure(f"The connection to the store {self._name} was lost: {_one_line(str(error))}.")
-        return error
+            raise Failure(f"The connection to the store {self._name} was lost: {_one_line(str(error))}.") from None
 
 
 def _connect(address: Address) -> psycopg.Connection[Any]:
