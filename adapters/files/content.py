@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import hashlib
 import os
@@ -12,9 +11,10 @@ from typing import NamedTuple
 
 import attrs
 
+from activedata.adapters.files.signatures import media_type
+
 _CHUNK = 1 << 20
 _HEAD = 4_096
-_CONTROL = bytes(set(range(32)) - set(b"\t\n\f\r\x1b"))
 
 
 class Stamp(NamedTuple):
@@ -64,7 +64,7 @@ def read(path: str, stamp: Stamp, stop: threading.Event) -> Content | None:
         found = _digest(path, stamp, stop)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return None if found is None else Content(found[0], _content_type(found[1], path))
+    return None if found is None else Content(found[0], media_type(found[1], path))
 
 
 def _digest(path: str, stamp: Stamp, stop: threading.Event | None) -> tuple[str, bytes] | None:
@@ -80,19 +80,3 @@ def _digest(path: str, stamp: Stamp, stop: threading.Event | None) -> tuple[str,
         return None
     finally:
         os.close(descriptor)
-
-
-def _content_type(head: bytes, path: str) -> str | None:
-    """The name only decides between types with the same signature, such as the many kinds of zip file."""
-    import puremagic
-
-    if not head:
-        return None
-    textual = len(head.translate(None, _CONTROL)) == len(head)
-    with contextlib.suppress(puremagic.PureError, ValueError):
-        # Text may well start with a short signature: "BMI,age" is no bitmap.
-        guesses = [g for g in puremagic.magic_string(head) if g.mime_type and len(g.byte_match) > 3 * textual]
-        if guesses:
-            extension = os.path.splitext(path)[1].lower()
-            return str(next((guess for guess in guesses if guess.extension == extension), guesses[0]).mime_type)
-    return "text/plain" if textual else "application/octet-stream"
