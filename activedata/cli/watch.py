@@ -12,6 +12,7 @@ import click
 
 from activedata import Client, Config, Event, InvalidInput, InvalidStore
 from activedata.adapters.files import FILE, Folder, Locations, Summary, Watcher, escape_path
+from activedata.adapters.files.folder import unused_models
 from activedata.adapters.files.watcher import no_such_folder
 from activedata.cli import records
 from activedata.cli.arguments import DURATION
@@ -21,7 +22,15 @@ from activedata.cli.output import emit_json, note, progress
 from activedata.cli.phrases import event_line
 
 _NAMED = 5
-_OUTCOMES = {"create": "new", "ready": "ready", "modify": "modified", "rename": "renamed", "remove": "removed"}
+_OUTCOMES = {
+    "create": "new",
+    "ready": "ready",
+    "modify": "modified",
+    "rename": "renamed",
+    "remove": "removed",
+    "doubt": "doubted",
+    "confirm": "confirmed",
+}
 
 
 @click.command()
@@ -33,6 +42,7 @@ _OUTCOMES = {"create": "new", "ready": "ready", "modify": "modified", "rename": 
 @click.option("--rescan", type=DURATION, help="The time between full scans.  [default: 1m]")
 @click.option("--timeout", type=DURATION, help="With --once, how long to wait for writers.  [default: 10m]")
 @click.option("--accept-missing", is_flag=True, help="With --once, record as removed the files of vanished storage.")
+@click.option("--end-orphans", is_flag=True, help="With --once, end the items left by another model or prefix.")
 @url_option
 @json_option
 def watch(
@@ -41,6 +51,7 @@ def watch(
     ignore: tuple[str, ...],
     timeout: str | None,
     accept_missing: bool,
+    end_orphans: bool,
     **settings: Any,
 ) -> None:
     """Follow the files in folders as they appear, become complete, change, move and go.
@@ -48,8 +59,9 @@ def watch(
     Without DIR, it watches the folders in activedata.toml. It only ever reads them. With --once, the exit status is 1
     if there is an alarm or a file is still being written.
     """
-    if not once and (accept_missing or timeout is not None):
-        raise click.UsageError(f"{'--accept-missing' if accept_missing else '--timeout'} needs --once.")
+    for flag, used in {"--accept-missing": accept_missing, "--end-orphans": end_orphans, "--timeout": timeout}.items():
+        if used and not once:
+            raise click.UsageError(f"{flag} needs --once.")
     if accept_missing and not paths:
         raise click.UsageError("--accept-missing needs the DIR whose files are gone.")
     config = load_config()
@@ -57,6 +69,9 @@ def watch(
     given = {name: value for name, value in settings.items() if value is not None}
     folders = [attrs.evolve(each, ignore=each.ignore + ignore, **given) for each in _folders(paths, config)]
     ad = _open(folders, config)
+    for folder in folders:
+        if locations.resolve_real(folder.path).location is None and (unused := unused_models(config)):
+            note(f'{folder.path} is in no location, so its files have the model "file", not "{unused[0]}".')
     if not once:
         watcher = Watcher(ad, folders, locations=locations, on_event=_print_event)
         with contextlib.suppress(KeyboardInterrupt):  # SIGTERM comes as one too
@@ -65,7 +80,10 @@ def watch(
         return
     with progress("Settling and reading") as report:
         summary = Watcher(ad, folders, locations=locations).once(
-            timeout="10m" if timeout is None else timeout, accept_missing=accept_missing, progress=report
+            timeout="10m" if timeout is None else timeout,
+            accept_missing=accept_missing,
+            end_orphans=end_orphans,
+            progress=report,
         )
     _print_summary(summary)
     if summary.alarms or summary.unsettled:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import functools
 import os
@@ -10,7 +11,9 @@ from collections.abc import Iterable
 
 import attrs
 
-from activedata import Config, InvalidInput, limits
+from activedata import Config, InvalidInput, InvalidModel, limits
+from activedata.adapters.files.locations import Locations
+from activedata.adapters.files.model import FILE, check_watchable
 from activedata.errors import quote
 from activedata.net.notation import check_table
 from activedata.net.text import check_list, check_text
@@ -76,13 +79,27 @@ class Folder:
 
     @classmethod
     def from_config(cls, config: Config | None = None) -> list[Folder]:
-        """The `[watch.NAME]` tables of a configuration, by default the nearest. Raises `InvalidInput`."""
+        """The `[watch.NAME]` tables of a configuration, by default the nearest.
+
+        Raises `InvalidInput`, also if a folder would get the stock model while one that extends it goes unused.
+        """
         config = config or Config.find()
+        unused, locations = unused_models(config), Locations.from_config(config)
         with config.blame():
             tables = config.tables.get("watch", {})
             if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
                 raise InvalidInput("Each watched folder has a table with a name of its own, such as [watch.landing].")
-            return [_folder(f"[watch.{name}]", table, config) for name, table in tables.items()]
+            folders = {name: _folder(f"[watch.{name}]", table, config) for name, table in tables.items()}
+            for name, folder in folders.items():
+                location = locations.resolve_real(folder.path).location
+                if unused and (location is None or "model" not in config.tables["locations"][location]):
+                    paths = "" if location else f"paths = [{quote(tables[name]['path'])}] and "
+                    raise InvalidInput(
+                        f'[watch.{name}] would use the stock model "file", while no location uses {quote(unused[0])}. '
+                        f"A folder has its location's model: give [locations.{location or name}] {paths}"
+                        f'model = {quote(unused[0])}, or model = "file" if that is meant.'
+                    )
+            return list(folders.values())
 
     @functools.cached_property
     def top(self) -> str:
@@ -119,6 +136,18 @@ class Folder:
     def _paths(self) -> re.Pattern[str] | None:
         globs = [pattern.removeprefix("./").strip("/") for pattern in self.ignore if "/" in pattern.rstrip("/")]
         return re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
+
+
+def unused_models(config: Config) -> list[str]:
+    """The configuration's models for files that no location has, and that no other model extends."""
+    used = {FILE.name, *(location.model for location in Locations.from_config(config).locations)}
+    used |= {table.get("extends") for table in config.tables.get("models", {}).values()}
+    unused = []
+    for model in config.models:
+        with contextlib.suppress(InvalidModel):
+            check_watchable(model)
+            unused += [model.name] * (model.name not in used)
+    return unused
 
 
 def _folder(where: str, table: dict[str, object], config: Config) -> Folder:

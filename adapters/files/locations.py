@@ -126,7 +126,7 @@ class Locations:
 
     def resolve_real(self, path: str) -> Address:
         """As `resolve`, without touching the disk, for an absolute local path that has no symbolic link in it."""
-        return self._route(self._here + _encode(path.rstrip("/")))
+        return self._route(self._here + encode(path.rstrip("/")))
 
     def path(self, id: str) -> Path | None:
         """Where this machine reaches the file with that id, or None if it does not."""
@@ -140,7 +140,7 @@ class Locations:
 
     def within(self, folder: str) -> dict[str, Address]:
         """A real local folder and the locations nested in it, by path: between them they hold all its files."""
-        top = self._here + _encode(folder.rstrip("/"))
+        top = self._here + encode(folder.rstrip("/"))
         uris = [top, *(uri for uri in self._routes if _under(uri, top))]
         return {decode(uri[len(self._here) :]): self._route(uri) for uri in uris}
 
@@ -180,7 +180,7 @@ class Locations:
             if scheme == "file" and host in ("", "localhost", self.host):
                 host = self.host
                 path = os.path.realpath(path) if follow else path
-            return f"{scheme}://{host}{_encode(posixpath.normpath('/' + path.lstrip('/')).rstrip('/'))}"
+            return f"{scheme}://{host}{encode(posixpath.normpath('/' + path.lstrip('/')).rstrip('/'))}"
         except ValueError:
             raise InvalidInput(f"No file can have the name {quote(text)}.") from None
 
@@ -190,7 +190,8 @@ def decode(part: str) -> str:
     return part if "%" not in part and part.isascii() else os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(part)))
 
 
-def _encode(path: str) -> str:
+def encode(path: str) -> str:
+    """A path as a part of an id."""
     return urllib.parse.quote_from_bytes(os.fsencode(path))
 
 

@@ -2,7 +2,7 @@
 
 A file is on `Created` while it may still be written, and on `Ready` once its checksum is known. A change of size
 proves new content. A change of times or inode proves nothing, so the token waits on `Doubted`, where it does not
-count, until the file has been read again.
+count, until the file has been read again. It waits there too while the file cannot be looked at.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from activedata.errors import quote
 from activedata.net.model import ANY_PLACE, CREATED, TERMINATED
 
 READY = "Ready"
+HIDDEN = "hidden"
+"""The fact that a file is in doubt only because it could not be looked at, so an unchanged stamp clears it."""
 
 FILE = Model(
     "file",

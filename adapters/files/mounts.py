@@ -64,7 +64,7 @@ class Mounts:
         what = "has vanished" if identity is None else "is not the folder that was there before"
         return (
             f"{escape_path(point)} {what}, and {lost:,} of its {total:,} files are missing. Is it mounted? "
-            "Nothing in it is recorded until it is back. If the files really are gone, run: "
+            "Its files are in doubt until it is back. If they really are gone, run: "
             f"activedata watch --once --accept-missing {shlex.quote(escape_path(self._folder.path))}"
         )
 

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from os.path import normpath
 from typing import Any, NamedTuple
 
-from activedata import Batch, BatchError, Client, Event, Item, Refused, UnknownItem
+from activedata import Batch, BatchError, Client, Event, Item, Refused, Token, UnknownItem
 from activedata.adapters.files.content import Content, Stamp
 from activedata.adapters.files.locations import Locations, decode, escape_path
-from activedata.adapters.files.model import READY, family
+from activedata.adapters.files.model import HIDDEN, READY, family
 from activedata.net.model import CREATED, TERMINATED
 
 _PLAIN = re.compile(r"(?:/[\w~-][\w.~-]*)+", re.ASCII)
@@ -33,6 +34,8 @@ class Record(NamedTuple):
     """As the file was when it was read (the fact `stat`) or, before that, when it was noticed (`seen`)."""
     settled: bool
     """Whether there is nothing to do while the file keeps that stamp."""
+    hidden: bool
+    """Whether it is in doubt only because it could not be looked at."""
 
     @property
     def expected(self) -> bool:
@@ -72,7 +75,7 @@ class Records:
         address = self._locations.resolve_real(path)
         with contextlib.suppress(UnknownItem):
             if (item := self._ad.item(address.model, address.id)).live:
-                self.known[path] = self._record(item)
+                self.known[path] = self._record(item, item.tokens)
                 return item
         self.known.pop(path, None)
         return None
@@ -87,23 +90,33 @@ class Records:
         changes = Changes(self, batch, self._locations)
         with contextlib.suppress(BatchError), batch:
             yield changes
+        unsure = Counter(changes.paths)
         for path, result in zip(changes.paths, batch.results, strict=True):
             if isinstance(result, Refused):
                 changes.refused.setdefault(path, result)
             else:
                 self._report(result)
-        for path in set(changes.paths):
+                if unsure[path] == 1 and self._tells_all(path, result):
+                    self.known[path] = self._record(result, result.produced)
+                    del unsure[path]
+        for path in unsure:
             self.fetch(path)
 
     def family(self, record: Record, name: str) -> list[str]:
         return family(self._models[record.model], name, record.places)
+
+    def _tells_all(self, path: str, event: Event) -> bool:
+        """Whether the event holds the item's every token, as both of a new file's do. That spares a fetch."""
+        record, name = self.known.get(path), event.transition.partition(".")[2]
+        whole = name == "create" or (name == "ready" and record is not None and record.places == (CREATED,))
+        return whole and bool(event.produced) and all(token.place != TERMINATED for token in event.produced)
 
     def _load(self) -> None:
         self._models, self._doubts, self.known = self._ad.models(), {}, {}
         for region in set(self._regions.values()):
             for item in self._ad.find(region.model, prefix=f"{region.id}/", live=True):
                 if path := self._path(item.model, item.id):
-                    self.known[path] = self._record(item)
+                    self.known[path] = self._record(item, item.tokens)
 
     def _path(self, model: str, id: str) -> str | None:
         """The path of an item, if it is one of this folder's and is spelt as the resolver would."""
@@ -128,13 +141,14 @@ class Records:
             or any(token.place not in record.places for token in event.produced)
         )
 
-    def _record(self, item: Item) -> Record:
-        places, facts = tuple([token.place for token in item.tokens]), item.facts
+    def _record(self, item: Item | Event, tokens: tuple[Token, ...]) -> Record:
+        places, facts = tuple([token.place for token in tokens]), item.facts
         if (unsure := self._doubts.get((item.model, places))) is None:
             unsure = CREATED in places or bool(family(self._models[item.model], "confirm", places))
             self._doubts[item.model, places] = unsure
-        settled = not unsure and "stat" in facts and "checksum" in facts
-        return Record(item.model, item.id, item.version, places, facts.get("checksum"), _stamp(facts), settled)
+        was_read = "stat" in facts and "checksum" in facts
+        settled, hidden = was_read and not unsure, was_read and HIDDEN in facts and CREATED not in places
+        return Record(item.model, item.id, item.version, places, facts.get("checksum"), _stamp(facts), settled, hidden)
 
 
 class Changes:
@@ -172,13 +186,23 @@ class Changes:
         for name in self._records.family(record, "doubt"):
             self.publish(name, path, record)
 
+    def hide(self, path: str, record: Record) -> None:
+        """The file cannot be looked at, so it may be gone."""
+        for name in self._records.family(record, "doubt"):
+            self.publish(name, path, record, {HIDDEN: True})
+
+    def reveal(self, path: str, record: Record) -> None:
+        """A hidden file is back, with the stamp that it had when it was read."""
+        for name in self._records.family(record, "confirm"):
+            self.publish(name, path, record, {HIDDEN: None})
+
     def modify(self, path: str, record: Record, stamp: Stamp) -> None:
         self.publish("modify", path, record, _noticed(path, stamp))
 
     def complete(self, path: str, record: Record, stamp: Stamp, content: Content) -> None:
         """The file has been read, and nothing in its record says that it should hold something else."""
         facts: dict[str, Any] = {"path": escape_path(path), "size": stamp.size, "checksum": content.checksum}
-        facts |= {"content_type": content.type, "stat": str(stamp), "seen": None}
+        facts |= {"content_type": content.type, "stat": str(stamp), "seen": None, HIDDEN: None}
         names = ["ready"] if CREATED in record.places else self._records.family(record, "confirm")
         for name in names:
             self.publish(name, path, record, facts)

@@ -16,11 +16,12 @@ from activedata import Client, Item
 from activedata.adapters.files.content import Content, Stamp
 from activedata.adapters.files.disk import Probe
 from activedata.adapters.files.locations import Locations
+from activedata.adapters.files.model import HIDDEN
 from activedata.adapters.files.records import Record, Records
 
 _PER_COMMIT = 500
 _TRIES = 3
-_OF_THE_OLD_NAME = ("stat", "seen", "renamed_to")
+_OF_THE_OLD_NAME = ("stat", "seen", "renamed_to", HIDDEN)
 
 Reader = Callable[[str, Stamp], Content | None]
 

@@ -21,6 +21,7 @@ from activedata.adapters.files.disk import Disk, Listing, Probe, reason
 from activedata.adapters.files.folder import Folder
 from activedata.adapters.files.locations import Locations, escape_path
 from activedata.adapters.files.mounts import Mounts
+from activedata.adapters.files.orphans import Orphans
 from activedata.adapters.files.records import Changes, Record, Records
 from activedata.adapters.files.settling import Settling, Wait
 from activedata.net.model import CREATED
@@ -42,12 +43,15 @@ class Tracker:
         self.id = locations.resolve_real(folder.path).id
         self.records = Records(ad, locations, folder.path, report)
         self.mounts = Mounts(ad, folder, locations.host)
+        self.orphans = Orphans(ad, locations, folder.path, report)
         self.settling = Settling(folder, ad.owns, stop)
         self.disk = Disk(folder, ad.url, ad.owns)
         self._renames = renames.Renames(ad, self.records, locations, self._read_now)
         self._stop = stop
         self._unreadable: dict[str, str] = {}
         self._folders: set[str] = set()
+        self._hidden: set[str] = set()
+        """Doubted since the last scan began. Once is enough, or a watcher that can see them would be fought."""
         self._rested = 0.0
         self.scan_due = 0.0
         self.scan_wanted = True
@@ -70,17 +74,20 @@ class Tracker:
 
     def step(self, hints: Collection[str], pool: Executor, wake: Callable[[], None]) -> None:
         """Does whatever is due, without waiting for any file to be read."""
+        if self.folder.path in hints:
+            self.want_scan()
         if time.monotonic() >= self.scan_due:
             self.scan()
         if any(self.folder.is_marker(os.path.basename(path)) for path in hints):
             self.settling.retry()
         paths = self.records.catch_up() | {p for p in hints if p in self.records.known or self.disk.wants(p)}
-        if (paths or hints) and self.mounts.moved():
+        if self.mounts.moved():  # an unmounting may give no hint
             self.scan()
         self._look(paths | set(self.settling.finished()))
         self.settling.start(pool, wake)
 
-    def scan(self, accept_missing: bool = False) -> None:
+    def scan(self, accept_missing: bool = False, end_orphans: bool = False) -> None:
+        self.orphans.review(end_orphans)
         news, known = self.records.catch_up(), self.records.known
         for path in news:
             self.records.fetch(path)
@@ -106,6 +113,10 @@ class Tracker:
             if not ((record := known.get(path)) and record.settled and record.stamp == stamp)
             and not self.mounts.hides(path)
         }
+        # A known file that is neither listed nor certainly absent could not be looked at.
+        unseen = known.keys() - listing.files.keys() - missing - late
+        self._hidden = set()
+        self._hide({*unseen, *filter(self.mounts.hides, known)} if self.mounts.away else unseen)
         self._follow_renames(gone, changed)
         waits = self.settling.waits
         fresh = [p for p, stamp in changed.items() if p not in known or p not in waits or waits[p].stamp != stamp]
@@ -123,9 +134,28 @@ class Tracker:
                 elif not self.records.known[path].expected:
                     missing.add(path)
             except OSError as error:
-                if not any(path.startswith(os.path.join(folder, "")) for folder in listing.unreadable):
+                if not _is_below(path, listing.unreadable):
                     listing.unreadable[path] = reason(error)
         return listing, missing
+
+    def _hide(self, paths: set[str]) -> None:
+        """Takes these files off the places that count, before anything slower is done."""
+        counting = sorted(filter(self._counts, paths))
+        for chunk in _chunks(counting):
+            with self.records.changes() as changes:
+                for path in chunk:
+                    self._unseen(changes, path, self.records.fetch(path))
+            self._unreadable |= {path: str(no) for path, no in changes.refused.items() if self._counts(path)}
+
+    def _counts(self, path: str) -> bool:
+        record = self.records.known.get(path)
+        return record is not None and bool(self.records.family(record, "doubt"))
+
+    def _unseen(self, changes: Changes, path: str, record: Record | None) -> None:
+        self.settling.waits.pop(path, None)
+        if record is not None and path not in self._hidden and self._counts(path):
+            self._hidden.add(path)
+            changes.hide(path, record)
 
     def _follow_renames(self, gone: set[str], changed: dict[str, Stamp]) -> None:
         known, waits = self.records.known, self.settling.waits
@@ -161,11 +191,12 @@ class Tracker:
                     try:
                         stamp = probe(path)
                     except OSError as error:
-                        self._unreadable[path] = reason(error)
-                        self.settling.waits.pop(path, None)
+                        if not _is_below(path, self._unreadable):
+                            self._unreadable[path] = reason(error)
+                        self._unseen(changes, path, record)
                         continue
                     if self.mounts.hides(path):
-                        self.settling.waits.pop(path, None)
+                        self._unseen(changes, path, record)
                     elif stamp is None:
                         self._absent(changes, path, record, path in gone)
                     elif record and _is_replaced(record, stamp) and not (path in scanned or self._awaits(path, stamp)):
@@ -201,6 +232,10 @@ class Tracker:
                 self.settling.waits.pop(path, None)
         elif record.settled and record.stamp == stamp:
             self.settling.waits.pop(path, None)
+        elif record.hidden and record.stamp == stamp:
+            self.settling.waits.pop(path, None)
+            self._hidden.discard(path)
+            changes.reveal(path, record)
         elif wait is None or content is None:
             changes.differ(path, record, stamp)
             same_size = record.stamp is None or record.stamp.size == stamp.size
@@ -236,6 +271,13 @@ class Tracker:
 def _is_replaced(record: Record, stamp: Stamp | None) -> bool:
     """Whether the file that the record is about no longer has this name."""
     return stamp is None or (record.stamp is not None and record.stamp.inode != stamp.inode)
+
+
+def _is_below(path: str, folders: Collection[str]) -> bool:
+    while path := path.rpartition("/")[0]:
+        if path in folders:
+            return True
+    return False
 
 
 def _chunks(paths: list[str]) -> Iterator[list[str]]:

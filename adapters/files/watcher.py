@@ -47,7 +47,7 @@ class Summary:
     unsettled: tuple[Path, ...]
     """Files that were still being written when the time was up."""
     alarms: tuple[str, ...]
-    """What is wrong: storage that is away, and files that cannot be read."""
+    """What is wrong: storage that is away, files that cannot be read, and items that nothing follows any more."""
 
 
 class Watcher:
@@ -86,20 +86,22 @@ class Watcher:
         *,
         timeout: Duration = "10m",
         accept_missing: bool = False,
+        end_orphans: bool = False,
         progress: Callable[[int, int], None] | None = None,
     ) -> Summary:
         """Scans, and returns when what it found has settled. Raises `Unavailable`, and can then be called again.
 
         It waits for no marker, and no longer than `timeout` for files that are still being written. With
-        `accept_missing`, the files of storage that seems to be away are recorded as removed. `progress` is told
-        how many files are done, and of how many.
+        `accept_missing`, the files of storage that seems to be away are recorded as removed. With `end_orphans`,
+        the items that the files had under another model or prefix are ended. `progress` is told how many files are
+        done, and of how many.
         """
         deadline = time.monotonic() + microseconds(timeout, "timeout") / SECOND
         trackers, total = self._trackers, 0
         self._counts.clear()
         with self._working(deadline) as pool, contextlib.suppress(Interrupted):
             for tracker in trackers:
-                tracker.scan(accept_missing)
+                tracker.scan(accept_missing, end_orphans)
             while not self._stop.is_set():
                 self._wake.clear()
                 for tracker in trackers:
@@ -191,6 +193,7 @@ class Watcher:
 
     def _sound_alarms(self, tracker: Tracker) -> None:
         self._set_alarm(f"missing:{tracker.id}", " ".join(tracker.mounts.away.values()) or None)
+        self._set_alarm(tracker.orphans.alarm, tracker.orphans.message)
         problems = tracker.describe_problems()
         # Just after a start, no problem may only mean that the file has not been tried yet.
         if problems or not tracker.settling.busy or tracker.scans > 2:

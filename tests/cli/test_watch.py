@@ -91,11 +91,33 @@ def test_the_configuration_gives_folders_models_and_markers(data):
         assert ad.item("landing", "file://site/a.csv").tags == {"table"}
 
 
+def test_a_new_location_fails_until_the_old_items_are_ended():
+    watch("data", "--once", "--settle", "10ms")
+    Path("activedata.toml").write_text(CONFIG)
+    alarmed = watch("--once")
+    assert (alarmed.exit_code, ready()) == (1, [])
+    assert watch(*alarmed.stderr.partition("with: activedata watch ")[2].split()).exit_code == 0
+
+
+def test_a_model_that_no_location_uses_is_not_passed_over_in_silence():
+    model, folder = '[models.landing]\nextends = "file"\n', '[watch.in]\npath = "data"\nsettle = "10ms"\n'
+    location = '[locations.in]\npaths = ["data"]\n'
+    for text, remedy in [("", '[locations.in] paths = ["data"] and model'), (location, "[locations.in] model")]:
+        Path("activedata.toml").write_text(model + folder + text)
+        refused = watch("--once")
+        assert (refused.exit_code, f'{remedy} = "landing"' in refused.stderr) == (2, True)
+    assert not Path("activedata.db").exists()
+    Path("activedata.toml").write_text(model + folder + location + 'model = "file"\n')
+    assert watch("--once").exit_code == 0
+    Path("activedata.toml").write_text(model)
+    assert 'have the model "file", not "landing"' in watch("data", "--once").stderr
+
+
 def test_a_vanished_folder_fails_until_its_loss_is_accepted(data):
     watch("data", "--once", "--settle", "10ms")
     data.rename("elsewhere")
     alarmed = watch("data", "--once")
-    assert (alarmed.exit_code, len(ready())) == (1, 1)
+    assert (alarmed.exit_code, alarmed.stdout, ready()) == (1, "1 file: 1 doubted.\n", [])
     accepted = watch(*alarmed.stderr.partition("run: activedata watch ")[2].split())
     assert (accepted.exit_code, accepted.stdout) == (0, "0 files: 1 removed.\n")
 
@@ -109,6 +131,7 @@ def test_a_vanished_folder_fails_until_its_loss_is_accepted(data):
         (["data", "--settle", "soon"], "must be a duration"),
         (["data", "--marker", "{nam}.ok"], "marker must name a file"),
         (["data", "--accept-missing"], "needs --once"),
+        (["data", "--end-orphans"], "needs --once"),
         (["--once", "--accept-missing"], "needs the DIR"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Storage that is away, or cannot be read, is an alarm and never a removal."""
+"""Storage that is away, or cannot be read, is an alarm and never a removal, and its files do not count meanwhile."""
 
 import json
 import os
@@ -9,9 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from activedata import Model, NotEnabled, Transition
+from activedata.adapters.files import FILE, Location, Locations, content
 from tests.support import eventually, lacking
 
 BOTH = {"a": "Ready", "d/b": "Ready"}
+DOUBTED = dict.fromkeys(BOTH, "Doubted")
 
 
 @pytest.fixture
@@ -31,17 +34,64 @@ def test_a_root_that_is_swapped_raises_an_alarm_until_it_is_back(scene, away, st
             scene.write(name)
     [alarm] = scene.once().alarms
     assert "2 of its 2 files are missing" in alarm and f"--accept-missing {scene.root}" in alarm
-    assert (scene.once().events, scene.alarms(), scene.places()) == ({}, [alarm], BOTH)
+    assert (scene.once().events, scene.alarms(), scene.places()) == ({}, [alarm], DOUBTED)
     shutil.rmtree(scene.root, ignore_errors=True)
     away.rename(scene.root)
-    assert (scene.once().events, scene.alarms(), scene.places()) == ({}, [], BOTH)
+    assert (scene.once().events, scene.alarms(), scene.places()) == ({"confirm": 2}, [], BOTH)
+
+
+def test_a_copy_that_is_away_grants_no_deletion_and_is_read_again_only_if_it_changed(scene, monkeypatch):
+    vault = FILE.extend(
+        "vault",
+        places=["Verified", "Rechecking"],
+        transitions=[
+            Transition("verify", "Ready", ["Ready", "Verified"]),
+            Transition("doubt_verified", "Verified", "Rechecking"),
+            Transition("confirm_verified", "Rechecking", "Verified"),
+        ],
+    )
+    delete = Transition("delete", "Created", "Terminated", requires={"vault.Verified": 1}, permission=True)
+    ad, away = scene.ad, scene.root.with_name("away")
+    ad.register(vault, Model("disk", transitions=[delete]))
+    scene.locations = Locations([Location("v", [scene.root], model="vault")])
+    for name in ("same", "edited", "suspect"):
+        scene.write(name)
+    scene.once()
+    ad.publish("vault.verify", scene.ref("same")[1])
+    ad.publish("vault.doubt", scene.ref("suspect")[1])
+    ad.create("disk", "original")
+    ad.link(("disk", "original"), scene.ref("same"))
+
+    scene.root.rename(away)
+    scene.once()
+    with pytest.raises(NotEnabled):
+        ad.publish("disk.delete", "original")
+
+    (away / "edited").write_bytes(b"edit")
+    away.rename(scene.root)
+    reads, real = [], content.read
+    monkeypatch.setattr(content, "read", lambda path, *rest: reads.append(Path(path).name) or real(path, *rest))
+    scene.once()
+    assert (sorted(reads), scene.item("edited").version) == (["edited", "suspect"], 2)
+    assert "hidden" not in scene.item("same").facts
+    ad.publish("disk.delete", "original")
+
+
+@pytest.mark.slow
+def test_a_running_watcher_needs_no_scan_to_see_its_root_go_and_come(scene, away):
+    with scene.running(rescan="1h"):
+        for _ in range(2):
+            scene.root.rename(away)
+            eventually(lambda: scene.places() == DOUBTED)
+            away.rename(scene.root)
+            eventually(lambda: scene.places() == BOTH)
 
 
 def test_a_running_watcher_takes_the_word_that_the_files_are_gone(scene, away):
     with scene.running(rescan=0.05):
         scene.root.rename(away)
         eventually(scene.alarms)
-        assert scene.places() == BOTH
+        assert scene.places() == DOUBTED
         assert scene.watcher().once(accept_missing=True).events == {"remove": 2}
         scene.write("c")
         eventually(lambda: scene.places() == {"c": "Ready"} and not scene.alarms())
@@ -85,10 +135,11 @@ def test_a_real_mount_that_goes_away(tmp_path, point):
         scan --accept-missing
         """,
     )
-    assert (first, back) == (({"create": 5, "ready": 5}, []), ({}, []))
+    count = 5 if point == "data" else 2
+    assert (first, back) == (({"create": 5, "ready": 5}, []), ({"confirm": count}, []))
     for events, [alarm] in (unmounted, other_disk):
-        assert events == {} and alarm.startswith(f"{tmp_path / point} is not the folder that was there")
-    assert accepted == ({"remove": 5 if point == "data" else 2}, [])
+        assert events == {"doubt": count} and alarm.startswith(f"{tmp_path / point} is not the folder that was there")
+    assert accepted == ({"remove": count}, [])
 
 
 @pytest.mark.slow
@@ -108,5 +159,5 @@ def test_what_cannot_be_read_is_neither_removed_nor_ready(tmp_path):
         """,
     )
     message = f"{tmp_path}/data/folder cannot be recorded: Permission denied. So it is with 1 more in {tmp_path}/data."
-    assert locked == ({"create": 2, "ready": 1}, [message])
-    assert mended == ({"ready": 1}, [])
+    assert locked == ({"create": 2, "ready": 1, "doubt": 1}, [message])
+    assert mended == ({"ready": 1, "confirm": 1}, [])
