@@ -2,7 +2,8 @@
 
     python examples/archive_folder.py ~/photos /tmp/vault ['"image" in tags']
 
-The second folder gets the copies, in archive/, and the store. Run it again to take up what has changed.
+The second folder gets the store, and the copies in archive/, each with its checksum in its name. Run it again to
+take up what has changed: it also reads every copy, and makes again any that is lost or damaged.
 The models and handlers are in activedata.adapters.files.archiving: copy that file to make them your own.
 """
 
@@ -13,7 +14,9 @@ from pathlib import Path
 
 import activedata
 from activedata.adapters.files import Folder, Watcher
-from activedata.adapters.files.archiving import archive_when_ready, locations_of
+from activedata.adapters.files.archiving import Archiver, locations_of
+
+NEWS = {"archive.verify": "verified", "archive.reject": "CORRUPT", "archive.lose": "LOST", "archive.modify": "DAMAGED"}
 
 
 def main(source: Path, vault: Path, where: str | None) -> int:
@@ -26,20 +29,24 @@ def main(source: Path, vault: Path, where: str | None) -> int:
     vault.mkdir(parents=True, exist_ok=True)
 
     with activedata.connect(store) as ad:
-        archive_when_ready(ad, locations, source, archive, where=where)
+        archiver = Archiver(ad, locations, source, archive, where=where)
 
-        @ad.on(["archive.verify", "archive.reject"], name="report")
+        @ad.on(list(NEWS), name="report", replace=True)
         def report(event: activedata.Event) -> None:
-            print("verified" if event.transition == "archive.verify" else "CORRUPT ", event.id)
+            print(f"{NEWS[event.transition]:<8}", event.id)
 
         summary = Watcher(ad, Folder(source, settle="1s"), locations=locations).once()
+        archiver.catch_up()
         ad.drain()
 
         problems = [*summary.alarms, *(f"{letter.event.id}: {letter.error}" for letter in ad.dead_letters())]
-        problems += [f"{item.id} is corrupt" for item in ad.find("archive", place="Corrupt")]
-        safe = sum("release" in ad.enabled("landing", item.id) for item in ad.find("landing", place="Ready"))
+        problems += [f"{path} is still being written." for path in summary.unsettled]
+        problems += [f"No good copy: {copy.id} is on {copy.tokens[0].place}." for copy in archiver.wanting()]
+        safe = sum(1 for _ in archiver.safe())
 
     print(*problems, f"{safe} of {summary.files} files have a verified copy.", sep="\n")
+    if summary.skipped:
+        print(f"NOT archived, and not counted: {summary.skipped} more (temporary names, links, special files).")
     print(f"Explore with: activedata ls --url {shlex.quote(str(store))}")
     return 1 if problems else 0
 
@@ -53,3 +60,5 @@ if __name__ == "__main__":
         sys.exit(main(**vars(parser.parse_args())))
     except activedata.ActiveDataError as error:
         sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"Cannot use {error.filename or 'a folder'}: {error.strerror}.")

@@ -14,7 +14,7 @@ import click
 import activedata
 from activedata import Client, Event, InvalidInput
 from activedata.adapters.files import Folder, Locations, Watcher
-from activedata.adapters.files.archiving import archive_when_ready
+from activedata.adapters.files.archiving import Archiver
 from activedata.cli.options import wants_json
 from activedata.cli.output import safe
 from activedata.cli.show import print_story
@@ -55,7 +55,7 @@ def demo(folder: str | None) -> None:
     locations = Locations.from_config(config)
 
     with activedata.connect(config.url, name="demo") as ad:
-        archive_when_ready(ad, locations, landing, archive, where=_GUARD, copy=_UnreliableCopy())
+        Archiver(ad, locations, landing, archive, where=_GUARD, copy=_UnreliableCopy())
 
         _heading(f"1. Files land in {landing}. The watcher checksums each, and taggers label it.")
         _land(landing)
@@ -65,10 +65,11 @@ def demo(folder: str | None) -> None:
             _row(item.id, f"{item.facts['size']:>6,} bytes  {item.facts['checksum'][:19]}...  {tags}")
 
         _heading(f"2. Handlers copy and verify the files where {_GUARD}.")
+        click.echo("   Each copy has its checksum in its name, so no later file can overwrite it.")
         if ad.drain().dead:
             raise click.ClickException(f"A handler failed: {ad.dead_letters()[0].error}")
         for event in ad.follow(["archive.verify", "archive.reject"], since=0, timeout=0):
-            _row(event.id, _verdict(event))
+            _row(event.id, _verdict(event), width=32)
 
         _heading("3. The net grants a source file's release only once it has a verified copy.")
         _print_permissions(ad)
@@ -76,13 +77,14 @@ def demo(folder: str | None) -> None:
         _heading(f"4. The life of {_UNLUCKY}, across both systems:")
         unlucky = locations.resolve(landing / _UNLUCKY).id
         print_story(ad, "landing", unlucky)
+        [copy] = [item.id for item in ad.lifecycle("landing", unlucky).items if item.model == "archive"]
 
     _heading("It is all still there. To explore:")
     program = shlex.quote(_program())
     for command in (
         f"cd {shlex.quote(str(scratch))}",
         f"{program} ls archive --place Verified",
-        f"{program} show archive {locations.resolve(archive / _UNLUCKY).id}",
+        f"{program} show archive {copy}",
         f"echo 'one more line' >> landing/notes.txt && {program} watch --once",
         f"{program} tail",
     ):
@@ -151,5 +153,5 @@ def _heading(text: str) -> None:
     click.secho(f"\n{safe(text)}", bold=True)
 
 
-def _row(id: str, text: str) -> None:
-    click.echo(f"   {id.rpartition('/')[2]:<15}{text}")
+def _row(id: str, text: str, width: int = 15) -> None:
+    click.echo(f"   {id.rpartition('/')[2]:<{width}}{text}")
