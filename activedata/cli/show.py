@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,6 +14,9 @@ from activedata.cli.options import json_option, load_config, open_client, url_op
 from activedata.cli.output import emit_json
 from activedata.cli.story import Story
 from activedata.errors import quote
+
+if TYPE_CHECKING:
+    from activedata.adapters.files import Address
 
 
 @click.command()
@@ -45,16 +49,35 @@ def _identify(ad: Client, model: str, id: str) -> str:
     """The id as typed, if there is such an item. Failing that, the id of the file that it names."""
     if _exists(ad, model, id):
         return id
-    from activedata.adapters.files import Locations
-
-    locations = Locations.from_config(load_config())
-    try:
-        address = locations.resolve(Path(id) if os.path.lexists(id) else id)  # a local name may hold a colon
-    except InvalidInput:
+    if (address := _address(id)) is None:
         return id
     if address.model != model and not _exists(ad, model, address.id) and _exists(ad, address.model, address.id):
         raise UnknownItem(f"There is no {model} item {quote(id)}. That file is an item of the model {address.model}.")
     return address.id if address.model == model or _exists(ad, model, address.id) else id
+
+
+def path_hint(ad: Client, model: str, id: str) -> str:
+    """A sentence to append to an error, if there is no such item and the id is the path of a file that is one."""
+    if _exists(ad, model, id):
+        return ""
+    try:
+        address = _address(id)
+    except (InvalidInput, InvalidModel):  # a broken configuration must not hide the error itself
+        return ""
+    if address is None:
+        return ""
+    owner = next((each for each in (model, address.model) if _exists(ad, each, address.id)), None)
+    return "" if owner is None else f' The file {quote(id)} is the {owner} item "{address.id}".'
+
+
+def _address(id: str) -> Address | None:
+    from activedata.adapters.files import Locations
+
+    locations = Locations.from_config(load_config())
+    try:
+        return locations.resolve(Path(id) if os.path.lexists(id) else id)  # a local name may hold a colon
+    except InvalidInput:
+        return None
 
 
 def _exists(ad: Client, model: str, id: str) -> bool:

@@ -31,7 +31,11 @@ _VERDICTS = {
 @url_option
 @json_option
 def subs(name: str | None, why: int | None, remove: bool, force: bool) -> None:
-    """List subscriptions and their lag, explain a match, or remove one."""
+    """List subscriptions and their lag, explain a match, or remove one.
+
+    LAG counts the events that one has yet to finish with, and WAITING those held for a retry. BUSY counts the workers
+    that hold events now, so it is 0 for a handler that is running and has nothing to do.
+    """
     if (remove and why is not None) or (force and not remove):
         raise click.UsageError("Give --why, or --remove with or without --force.")
     if name is None and (remove or why is not None):
@@ -57,7 +61,7 @@ def _list(subscriptions: list[Subscription]) -> None:
     if wants_json():
         for each in subscriptions:
             emit_json(records.subscription(each))
-    elif not table(["name", "lag", "waiting", "dead", "workers", "takes"], map(_row, subscriptions)):
+    elif not table(["name", "lag", "waiting", "dead", "busy", "takes"], map(_row, subscriptions)):
         note("There are no subscriptions.")
 
 

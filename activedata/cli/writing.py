@@ -5,16 +5,18 @@ None creates a store: one with no models could only refuse them.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 
-from activedata import Event
+from activedata import Client, Event, UnknownItem
 from activedata.cli import phrases, records
 from activedata.cli.arguments import DURATION, FACT, TIME, mapping, reference
 from activedata.cli.options import json_option, open_client, url_option, wants_json
 from activedata.cli.output import answer, emit_json
+from activedata.cli.show import path_hint
 from activedata.errors import quote
 
 _SHARED = [
@@ -89,14 +91,15 @@ def publish(
     keywords.update(
         new_id=new_id, new_facts=mapping(new_facts, "new fact") or None, overwrite=overwrite, replicas=replicas or None
     )
-    ad = open_client()
-    if park is None:
-        _confirm(ad.publish(transition, id, **keywords))
-    elif (receipt := ad.submit(transition, id, park=park, **keywords)).parked:
-        sentence = f"Parked {transition} for {quote(id)}. It fires if it becomes enabled within {park}."
-        answer(sentence, {"parked": True, "transition": transition, "id": id})
-    else:
-        _confirm(receipt.result())
+    model = transition.partition(".")[0]
+    with _client_for((model, id)) as ad:
+        if park is None:
+            _confirm(ad.publish(transition, id, **keywords))
+        elif (receipt := ad.submit(transition, id, park=park, **keywords)).parked:
+            sentence = f"Parked {transition} for {quote(id)}. It fires if it becomes enabled within {park}."
+            answer(sentence + path_hint(ad, model, id), {"parked": True, "transition": transition, "id": id})
+        else:
+            _confirm(receipt.result())
 
 
 @click.command()
@@ -112,7 +115,8 @@ def annotate(model: str, id: str, replicas: tuple[int, ...], **options: Any) -> 
         keywords[name] for name in ("tags", "remove_tags", "facts", "derived_from", "part_of", "remove_part_of")
     ):
         raise click.UsageError("Say what to change, as with --tag or --fact.")
-    _confirm(open_client().annotate(model, id, replicas=replicas or None, **keywords))
+    with _client_for((model, id)) as ad:
+        _confirm(ad.annotate(model, id, replicas=replicas or None, **keywords))
 
 
 @click.command()
@@ -124,7 +128,8 @@ def link(first: tuple[str, str], second: tuple[str, str], **options: Any) -> Non
 
     MODEL@N names an earlier version. The options apply to the first item.
     """
-    _confirm(open_client().link(reference(*first), reference(*second), **_keywords(**options)))
+    with _client_for(first, second) as ad:
+        _confirm(ad.link(reference(*first), reference(*second), **_keywords(**options)))
 
 
 @click.command()
@@ -136,7 +141,22 @@ def unlink(first: tuple[str, str], second: tuple[str, str], **options: Any) -> N
 
     MODEL@N names an earlier version. The options apply to the first item.
     """
-    _confirm(open_client().unlink(reference(*first), reference(*second), **_keywords(**options)))
+    with _client_for(first, second) as ad:
+        _confirm(ad.unlink(reference(*first), reference(*second), **_keywords(**options)))
+
+
+@contextlib.contextmanager
+def _client_for(*items: tuple[str, str]) -> Iterator[Client]:
+    """The client. If an item is unknown because a path was typed for its id, the error gives the id.
+
+    Unlike `show`, a verb does not take the path for the id: a guess is no ground for a change or a permission.
+    """
+    ad = open_client()
+    try:
+        yield ad
+    except UnknownItem as error:
+        hints = [path_hint(ad, model.partition("@")[0], id) for model, id in items]
+        raise UnknownItem(str(error) + "".join(dict.fromkeys(hints))) from None
 
 
 def _keywords(

@@ -26,6 +26,11 @@ def test_subs_shows_lag_and_dead_letters(cli, attempts):
     assert 'Did you mean "thumbs"?' in cli.error("subs", "thumb", status=4)
 
 
+def test_subs_does_not_call_an_idle_handler_absent(cli, attempts):
+    assert cli("subs").stdout.split()[:6] == ["NAME", "LAG", "WAITING", "DEAD", "BUSY", "TAKES"]
+    assert "BUSY counts the workers" in " ".join(cli("subs", "--help").stdout.split())
+
+
 def test_subs_says_why(cli, attempts):
     statuses = [cli.one("subs", "thumbs", "--why", seq)["status"] for seq in (1, 2, 4, 5)]
     assert statuses == ["handled", "dead", "unmatched", "unread"]

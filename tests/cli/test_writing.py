@@ -105,3 +105,21 @@ def test_a_permission_is_granted_only_by_a_linked_copy(cli, ad, written):
 def test_a_mistake_is_explained_in_flags(cli, ad, written, line, status, complaint):
     ad.create("archive", "t")
     assert complaint in cli.error(*line.split(), status=status)
+
+
+def test_a_path_in_place_of_an_id_gets_the_id_as_a_hint(cli, written, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/a b").touch()
+    cli("watch", "data", "--once", "--settle", "10ms")
+    hint = f'The file "data/a b" is the file item "{cli.one("ls", "file")["id"]}".'
+    for words in (
+        ["publish", "file.doubt", "data/a b"],
+        ["annotate", "file", "data/a b", "--tag", "x"],
+        ["annotate", "storage", "data/a b", "--tag", "x"],
+        ["link", "storage", "a", "file", "data/a b"],
+        ["unlink", "file@1", "data/a b", "storage", "a"],
+    ):
+        assert hint in cli.error(*words, status=4)
+    assert hint in cli("publish", "file.doubt", "data/a b", "--park", "1m").stdout
+    assert "The file" not in cli.error("publish", "file.doubt", "data/other", status=4)
