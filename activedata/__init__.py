@@ -4,6 +4,7 @@ from activedata.client.batch import Batch
 from activedata.client.claim import Claim
 from activedata.client.client import Client, connect
 from activedata.client.config import Config, stock_model
+from activedata.client.copying import Copied, copy_store
 from activedata.client.receipt import Receipt
 from activedata.client.values import (
     DeadLetter,
@@ -55,6 +56,7 @@ __all__ = [
     "Claimed",
     "Client",
     "Config",
+    "Copied",
     "DeadLetter",
     "Drained",
     "Event",
@@ -88,5 +90,6 @@ __all__ = [
     "UnknownSubscription",
     "Verified",
     "connect",
+    "copy_store",
     "stock_model",
 ]

@@ -64,7 +64,7 @@ class Brokered(TemporaryService):
 
     def _remove_queues(self):
         """Hundreds of idle quorum queues would slow the broker down for every later test."""
-        with Plain(self.rabbitmq) as plain:
+        with contextlib.suppress(pika.exceptions.AMQPError), Plain(self.rabbitmq) as plain:  # it may have been killed
             for name in ("json", "rejected"):
                 plain.channel.queue_delete(f"{self.deployment}.{name}")
 

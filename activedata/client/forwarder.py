@@ -28,6 +28,7 @@ from activedata.logs import logger
 from activedata.service.commands import Outcome, Request
 from activedata.service.senders import Parcel
 from activedata.store.records import Refusal
+from activedata.transport.interface import Monitor
 from activedata.transport.remote import Remote
 
 _GRACE = 0.25
@@ -51,7 +52,7 @@ class Forwarder:
     def __init__(self, remote: Remote, adopt: bool = True) -> None:
         self._remote = remote
         self._spool = remote.address.spool
-        self._condition = threading.Condition()
+        self._condition = Monitor()
         self._shelf = Shelf(self._spool)
         self._adopted = spool.adopt(self._spool) if adopt else []
         self._files = deque(path for shelf in self._adopted for path in shelf.files())

@@ -12,7 +12,7 @@ from activedata import limits
 from activedata.errors import ActiveDataError, OutcomeUnknown, Unavailable
 from activedata.logs import logger
 from activedata.service.commands import Outcome, Request
-from activedata.transport.interface import Transport
+from activedata.transport.interface import Monitor, Transport
 
 if TYPE_CHECKING:
     from activedata.client.forwarder import Forwarder
@@ -37,7 +37,7 @@ class Outbox:
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
-        self._condition = threading.Condition()
+        self._condition = Monitor()
         self.unsent: deque[tuple[Request, Future[Outcome]]] = deque()
         self._finished = 0
         self._sending = False

@@ -12,6 +12,7 @@ from activedata.client.values import Drained
 from activedata.client.worker import Binding, Worker
 from activedata.errors import ActiveDataError, InvalidInput, TimedOut, Unavailable
 from activedata.logs import logger
+from activedata.transport.interface import Monitor
 
 _SAVE_EVERY = 2.0
 _PAUSE = 0.5
@@ -23,7 +24,7 @@ class Runner:
     def __init__(self, session: Session, bindings: dict[str, Binding] | None = None) -> None:
         self.bindings = bindings or {}
         """Replaced, never changed, so that other threads may read it."""
-        self.condition = threading.Condition()
+        self.condition = Monitor()
         self.handled = self.dead = 0
         self._session = session
         self._shift: Shift | None = None

@@ -122,7 +122,7 @@ class Subscribing:
         for each in self._session.service.backlogs():
             name, wanted, position = each.subscription.name, each.subscription.filter, each.subscription.position
             life = wanted.lifecycle and (wanted.lifecycle if wanted.lifecycle[2] else wanted.lifecycle[:2])
-            counts = each.unread, each.leased, each.held, each.dead, each.workers
+            counts = each.unread, each.leased, each.held, each.dead, each.workers, each.subscription.owner or None
             found.append(
                 values.Subscription(
                     name, wanted.patterns, frozenset(wanted.tags), wanted.where, life, position, *counts

@@ -160,6 +160,8 @@ class Subscription:
     dead: int
     workers: int
     """Live workers that are busy with it."""
+    owner: str | None
+    """The broker's user to whom it belongs."""
 
     @property
     def lag(self) -> int:

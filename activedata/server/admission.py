@@ -16,7 +16,7 @@ from activedata.net import facts
 from activedata.net.text import check_count, check_tags, check_text, storable
 from activedata.net.times import SECOND, check_instant, microseconds
 from activedata.server.settings import Access
-from activedata.service.commands import LINK, UNLINK, Command, Request, as_refusal, check_ref
+from activedata.service.commands import LINK, UNLINK, Command, Request, as_error, as_refusal, check_ref
 from activedata.service.deliveries import Failure, Report
 from activedata.service.senders import Parcel
 from activedata.service.subscriptions import Filter
@@ -56,6 +56,8 @@ def admit_request(request: Request, user: str, access: Access) -> Request:
     commands, forbidden = [], None
     for command in request.commands:
         try:
+            if command.refusal is not None:
+                raise as_error(command.refusal)
             if command.model not in allowed or command.ends:
                 for model in (command.model, *(end[0] for end in command.ends)):
                     access.check_publish(user, check_text(model, "A model's name"))
@@ -118,7 +120,6 @@ def _checked(c: Command) -> Command:
         remove_tags=check_tags(c.remove_tags, "remove_tags"),
         new_facts=_repacked(c.new_facts, "new_facts"),
         deferred=c.deferred or c.park is not None,
-        refusal=None,
     )
 
 

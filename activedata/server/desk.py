@@ -22,7 +22,8 @@ from activedata.net import facts
 from activedata.net.model import ALARM
 from activedata.net.text import storable
 from activedata.server import admission, documents
-from activedata.server.gateway import OPENED, Answer, Gateway, Message, weight
+from activedata.server.gateway import OPENED, Answer, Message, send, weight
+from activedata.server.intake import Intake
 from activedata.server.operations import Operations
 from activedata.server.presence import Presence
 from activedata.server.settings import Settings
@@ -33,6 +34,7 @@ from activedata.service.turn import SERVICE
 from activedata.store.records import Refusal
 from activedata.transport import wire
 from activedata.transport.embedded import Embedded
+from activedata.transport.link import Link
 
 Work = TypeVar("Work")
 
@@ -45,18 +47,18 @@ _WATCHERS = 100_000
 class Desk:
     """One thread calls `serve_some` again and again. It raises only if the store is no longer this service's."""
 
-    def __init__(self, store: Embedded, gateway: Gateway, settings: Settings, presence: Presence, clock: Clock) -> None:
-        self.operations = Operations(store, settings, presence)
+    def __init__(self, store: Embedded, intake: Intake, settings: Settings, presence: Presence, clock: Clock) -> None:
+        self.operations = Operations(store, settings, presence, intake)
         self._service = store.service
         self._identity = store.service.status().store
         self._url = store.url
-        self._gateway = gateway
+        self._gateway = intake.gateway
         self._access = settings.access
         self._presence = presence
         self._clock = clock
         self._parcels: dict[str, tuple[Message, Parcel]] = {}
         self._documents: list[Message] = []
-        self._answers: defaultdict[Channel, list[Answer]] = defaultdict(list)
+        self._answers: defaultdict[tuple[Link, Channel], list[Answer]] = defaultdict(list)
         self._recent: dict[tuple[str, str], float] = {}
         """When each request was last answered. A copy that was already on its way by then needs no second answer."""
         self._watchers: dict[str, tuple[Message, int]] = {}
@@ -71,8 +73,8 @@ class Desk:
                 if isinstance(item, str):
                     self._guarded(self._opened if item == OPENED else self._pulse)
                     continue
-                self._gateway.taken += weight(item)
                 if item.tag is None:
+                    self._gateway.taken += weight(item)
                     self._take(item)
                 else:
                     self._documents.append(item)
@@ -182,7 +184,7 @@ class Desk:
         body = to_json(documents.results(outcomes)).encode() if reply_to else b""
         if len(body) > wire.REQUEST_BYTES:
             body = to_json({"error": "TooLarge", "message": "The results do not fit in a message."}).encode()
-        self._answers[message.channel].append(Answer(reply_to, properties, body, message.tag, accepted))
+        self._answers[message.link, message.channel].append(Answer(reply_to, properties, body, message.tag, accepted))
 
     def _watch(self, message: Message, seq: int) -> None:
         if len(self._watchers) >= _WATCHERS:
@@ -258,11 +260,14 @@ class Desk:
             properties = pika.BasicProperties(
                 type=kind if last else wire.PART, correlation_id=number, app_id=self._identity
             )
-            self._answers[message.channel].append(Answer(reply_to, properties, body[start : start + wire.PART_BYTES]))
+            self._answers[message.link, message.channel].append(
+                Answer(reply_to, properties, body[start : start + wire.PART_BYTES])
+            )
 
     def _send(self) -> None:
         while self._answers:
-            self._gateway.answer(*self._answers.popitem())
+            (link, channel), answers = self._answers.popitem()
+            send(link, channel, answers)
 
 
 def _together(work: list[Work], commit: Callable[[Sequence[Work]], None]) -> list[tuple[Work, Exception]]:

@@ -1,7 +1,7 @@
 """The service's connection to the broker. It takes messages in and sends answers out, and never touches the store.
 
 The queue of requests is exclusive, and so exists only while its service is connected. With no service a request is
-returned at once, and a suspended service keeps nothing from its successor. The queue of JSON messages is durable.
+returned at once, and a suspended service keeps nothing from its successor.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from typing import NamedTuple
 import msgspec
 import pika
 from pika.channel import Channel
-from pika.spec import Basic
 
 from activedata.errors import InvalidStore
 from activedata.logs import logger
@@ -26,13 +25,13 @@ from activedata.transport.address import Address
 from activedata.transport.link import Link
 
 HEARTBEAT = 3
-_PREFETCH = 100
 _INBOX_BYTES = 256 * 2**20
 _MESSAGE_BYTES = 1_000
 """What a message costs in memory beyond its body."""
 
 
 class Message(NamedTuple):
+    link: Link
     channel: Channel
     properties: pika.BasicProperties
     body: bytes
@@ -79,37 +78,11 @@ class Gateway(Link):
         self._early: list[Message] = []
         self._pulsing = self._warned = False
 
-    def answer(self, channel: Channel, answers: Sequence[Answer]) -> None:
-        def send(channel: Channel) -> None:
-            for answer in answers:
-                if answer.reply_to is not None:
-                    channel.basic_publish("", answer.reply_to, answer.body, answer.properties)
-                if answer.tag is not None and answer.accepted:
-                    channel.basic_ack(answer.tag)
-                elif answer.tag is not None:
-                    channel.basic_reject(answer.tag, requeue=False)
-
-        self.call(channel, send)
-
     def prepare(self, channel: Channel, done: Callable[..., None]) -> None:
         name, step = self.address.name, lambda _: None
-        for exchange in ("requests", "json", "rejected"):
-            channel.exchange_declare(name(exchange), "fanout", durable=True, callback=step)
-        rejected = {"x-queue-type": "quorum", "x-max-length-bytes": 2**28}
-        durable = {
-            "x-queue-type": "quorum",
-            "x-single-active-consumer": True,  # which keeps their order across a failover
-            "x-max-length-bytes": 2**32,
-            "x-overflow": "reject-publish",
-            "x-delivery-limit": 1_000_000,  # a delivery fails only because a service has died
-            "x-dead-letter-exchange": name("rejected"),
-        }
-        for part, arguments in (("rejected", rejected), ("json", durable)):
-            channel.queue_declare(name(part), durable=True, arguments=arguments, callback=step)
-            channel.queue_bind(name(part), name(part), "", callback=step)
+        channel.exchange_declare(name("requests"), "fanout", durable=True, callback=step)
         own = name(f"requests.{uuid.uuid4().hex}")
         channel.queue_declare(own, exclusive=True, arguments={"x-max-length-bytes": _INBOX_BYTES}, callback=step)
-        channel.basic_qos(prefetch_count=_PREFETCH, callback=step)
         channel.basic_consume(own, self._on_request, auto_ack=True, callback=step)
         channel.queue_bind(own, name("requests"), "", callback=done)
 
@@ -131,12 +104,9 @@ class Gateway(Link):
 
     def _on_request(self, channel: Channel, method: object, properties: pika.BasicProperties, body: bytes) -> None:
         if properties.type == wire.PULSE and properties.user_id == self.address.user:
-            self._on_pulse(channel, body)
+            self._on_pulse(body)
         elif self._put - self.taken < _INBOX_BYTES:  # or it is dropped, and its client sends it again
-            self._take(Message(channel, properties, body, None))
-
-    def _on_json(self, channel: Channel, method: Basic.Deliver, properties: pika.BasicProperties, body: bytes) -> None:
-        self._take(Message(channel, properties, body, method.delivery_tag))
+            self._take(Message(self, channel, properties, body, None))
 
     def _take(self, message: Message) -> None:
         if self.active:
@@ -145,7 +115,7 @@ class Gateway(Link):
         elif len(self._early) < 1_000 and len(message.body) < 2**16:
             self._early.append(message)
 
-    def _on_pulse(self, channel: Channel, body: bytes) -> None:
+    def _on_pulse(self, body: bytes) -> None:
         try:
             pulse = msgspec.msgpack.decode(body, type=Pulse)
         except (msgspec.DecodeError, ValueError, RecursionError):
@@ -162,7 +132,6 @@ class Gateway(Link):
             self.inbox.put(OPENED)
             while self._early:
                 self._take(self._early.pop(0))
-            channel.basic_consume(self.address.name("json"), self._on_json)
 
     def _give_way(self, pulse: Pulse) -> None:
         """Every bound service gets every request, so two with different databases would each apply it."""
@@ -175,6 +144,21 @@ class Gateway(Link):
         elif not self._warned:
             self._warned = True
             logger(__name__).warning("another service is still answering for this store or a copy of it; waiting")
+
+
+def send(link: Link, channel: Channel, answers: Sequence[Answer]) -> None:
+    """From any thread. If the channel has gone, so have the answers, and whoever asked will ask again."""
+
+    def publish(channel: Channel) -> None:
+        for answer in answers:
+            if answer.reply_to is not None:
+                channel.basic_publish("", answer.reply_to, answer.body, answer.properties)
+            if answer.tag is not None and answer.accepted:
+                channel.basic_ack(answer.tag)
+            elif answer.tag is not None:
+                channel.basic_reject(answer.tag, requeue=False)
+
+    link.call(channel, publish)
 
 
 def weight(message: Message) -> int:

@@ -10,6 +10,7 @@ from activedata import limits
 from activedata.net import notation
 from activedata.net.text import check_count, check_text
 from activedata.server import admission
+from activedata.server.intake import Intake
 from activedata.server.jobs import Jobs
 from activedata.server.presence import Presence
 from activedata.server.settings import ADMIN, REGISTER, SUBSCRIBE, Settings
@@ -30,11 +31,11 @@ _RIGHTS = {
 class Operations:
     """An operation with no method here goes to the service as it is."""
 
-    def __init__(self, store: Embedded, settings: Settings, presence: Presence) -> None:
+    def __init__(self, store: Embedded, settings: Settings, presence: Presence, intake: Intake) -> None:
         self.jobs = Jobs(store)
         self._store = store
+        self._intake = intake
         self._service = store.service
-        self._settings = settings
         self._access = settings.access
         self._presence = presence
         self._attending: set[str] = set()
@@ -54,7 +55,7 @@ class Operations:
     def _describe(self, user: str) -> wire.Description:
         now, rights = self._service.status().now, self._access.describe(user)
         where = version("activedata"), socket.gethostname(), self._store.url
-        return wire.Description(*where, self._started, now, user, rights, self._settings.events)
+        return wire.Description(*where, self._started, now, user, rights, self._intake.consuming)
 
     def _register(self, user: str, models: list[tuple[str, str]], rename: dict[str, str], publisher: str) -> Any:
         known = dict(self._service.models())

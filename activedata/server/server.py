@@ -13,6 +13,7 @@ from activedata.errors import ActiveDataError, Deposed, InvalidStore
 from activedata.logs import logger
 from activedata.server.desk import Desk
 from activedata.server.gateway import Gateway
+from activedata.server.intake import Intake
 from activedata.server.presence import Presence
 from activedata.server.relay import Relay
 from activedata.server.settings import Settings
@@ -45,13 +46,13 @@ class Server:
         self._clock = clock or Clock()
         self._taggers = taggers
         self._stopping = False
-        self._gateway: Gateway | None = None
+        self._intake: Intake | None = None
         self._said = ""
 
     @property
     def ready(self) -> bool:
         """Whether it is the active service, and connected."""
-        return self._gateway is not None and self._gateway.active
+        return self._intake is not None and self._intake.gateway.active and self._intake.consuming
 
     def stop(self) -> None:
         """Makes `run` finish what it has begun, and return. It takes no lock, so a signal handler may call it."""
@@ -63,8 +64,8 @@ class Server:
                 self._open_and_serve()
             except InvalidStore:
                 raise
-            except Deposed:
-                self._say("warning", "another service has taken over")
+            except Deposed as error:
+                self._say("warning", "no longer the active service", cause=str(error))
             except ActiveDataError as error:
                 self._say("error", "the store is out of reach, and will be tried again", error=str(error))
                 time.sleep(_HOLD_EVERY)
@@ -103,7 +104,8 @@ class Server:
             beside("seat", lambda: _hold(seat, over))
             store.service.begin_term()
             gateway = Gateway(self._address, store.service.status().store, self._settings.probation)
-            desk = Desk(store, gateway, self._settings, presence, self._clock)
+            intake = Intake(gateway)
+            desk = Desk(store, intake, self._settings, presence, self._clock)
             term.callback(desk.operations.jobs.tidy, everything=True)
             beside("retention", lambda: keep_pruning(store.service, over))
             if self._settings.events:
@@ -111,16 +113,17 @@ class Server:
                 relay.start()
                 beside("relay", lambda: relay.run(over))
                 term.callback(relay.close)
-            gateway.start()
-            term.callback(gateway.close)
-            self._gateway = gateway
+            for link in (intake, gateway):
+                link.start()
+                term.callback(link.close)
+            self._intake = intake
             self._answer(store, gateway, desk, over)
 
     def _answer(self, store: Embedded, gateway: Gateway, desk: Desk, over: threading.Event) -> None:
         tidied, was_ready = time.monotonic() - _TIDY_EVERY, False
         while not self._stopping:
             if over.is_set():
-                raise Deposed("The seat has been lost.")
+                raise Deposed("Its hold on the store has ended.")
             desk.serve_some(_LOOK_EVERY / 5)
             was_ready = was_ready or gateway.active
             if gateway.rival is not None:

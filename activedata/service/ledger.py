@@ -62,7 +62,7 @@ class Ledger:
         self.tally: Counter[tuple[VersionRef, str]] = Counter()
         self._definitions: list[tuple[str, str]] = []
         self._timed: dict[str, dict[str, int]] = {}
-        self._epoch = -1
+        self._epoch = self._generation = -1
         self._unlogged = False
         self._written = False
         self._related = 0
@@ -74,6 +74,8 @@ class Ledger:
         """Starts a transaction, which must end in `commit` or `abandon`, even if this raises."""
         self._written = False
         self.db.begin(write)
+        if self.db.generation != self._generation:
+            self._generation, self._epoch, self.catalog_revision = self.db.generation, -1, -1
         [(term, saved, epoch, catalog, last, expiry)] = self.db.rows(_HEAD)
         if self.term is not None and term != self.term:
             raise Deposed("Another service has taken over the store.")

@@ -54,6 +54,8 @@ class Database(Protocol):
     """Where the store is, for messages. It holds no password."""
     created: bool
     """Whether opening it made the store."""
+    generation: int
+    """Rises with each connection that may have reached another server, whose counters could mean other things."""
     poll_interval: float
     """Seconds between looks for what other processes have written."""
 

@@ -67,6 +67,7 @@ _PATIENCE = 30.0
 class SQLite:
     """A `Database`. It opens its connection on first use, and again after `close`."""
 
+    generation = 0
     poll_interval = 0.01
 
     def __init__(self, path: Path, *, create: bool, patience: float = _PATIENCE) -> None:

@@ -59,7 +59,9 @@ class Caller(Link):
                 error = wire.decode_error(answer) if kind == wire.ERROR else None
                 doubt = doubt or copies > 0 or isinstance(error, OutcomeUnknown)
                 if error is not None and type(error) not in (Unavailable, OutcomeUnknown):
-                    raise OutcomeUnknown(str(error)) if doubt and changes and isinstance(error, Unavailable) else error
+                    # A command's own refusal is part of a result. This one says nothing of what an earlier copy did.
+                    unsure = doubt and changes and (operation == "deliver" or isinstance(error, Unavailable))
+                    raise OutcomeUnknown(str(error)) if unsure else error
                 trouble = str(error) if error else self._silence(kind)
             if time.monotonic() + _PAUSE >= deadline:
                 break

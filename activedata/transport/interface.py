@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import attrs
 
@@ -26,12 +27,23 @@ class Check:
 Health = list[Check]
 
 
+class Monitor(threading.Condition):
+    """A condition that Ctrl-C cannot leave locked.
+
+    The standard one takes its lock in Python code, which an interrupt can cut short. Here `with` uses the lock itself.
+    """
+
+    if not TYPE_CHECKING:
+        __enter__ = property(operator.attrgetter("_lock.__enter__"))
+        __exit__ = property(operator.attrgetter("_lock.__exit__"))
+
+
 class Bell:
     """Wakes whoever waits for news. Read `rung` before looking for work, and pass it to `wait`: no ring is missed."""
 
     def __init__(self) -> None:
         self.rung = 0
-        self._condition = threading.Condition()
+        self._condition = Monitor()
 
     def ring(self) -> None:
         with self._condition:

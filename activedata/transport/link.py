@@ -19,6 +19,7 @@ from pika.channel import Channel
 
 from activedata.logs import logger
 from activedata.transport.address import Address
+from activedata.transport.interface import Monitor
 
 _LONGEST_PAUSE = 1.0
 
@@ -28,7 +29,7 @@ class Link:
 
     def __init__(self, address: Address, name: str, heartbeat: int) -> None:
         self.address = address
-        self.changed = threading.Condition()
+        self.changed = Monitor()
         self.channel: Channel | None = None
         """Set while it is connected and prepared."""
         self.trouble = f"The broker {address} has not answered yet."

@@ -30,6 +30,7 @@ _CHANGES = frozenset({"deliver", "register", "claim", "renew", "subscribe", "uns
 _WATCH_AGAIN = 2.0
 _GLANCE, _GLANCE_AGAIN = 0.25, 30.0
 _SKEW = 5.0
+_JSON = {True: "The service reads the queue {}.", False: "The service cannot read the queue {}. See the broker's log."}
 
 
 class Remote:
@@ -98,6 +99,7 @@ class Remote:
             Check("store", True, service.store),
             Check("user", True, f"{service.user} may: {', '.join(['query', *service.rights])}"),
             Check("clock", abs(skew) < _SKEW + trip, clocks),
+            Check("json", service.takes_json, _JSON[service.takes_json].format(self.address.name("json"))),
         ]
 
     def idle_until(self, moment: int) -> None:

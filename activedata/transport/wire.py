@@ -48,7 +48,7 @@ class Description(Record):
     now: int
     user: str
     rights: list[str]
-    events: bool
+    takes_json: bool
 
 
 class Job(Record):
@@ -105,6 +105,9 @@ _SERVICE = [
 ]
 OPERATIONS = frozenset({*_OWN, *_SERVICE})
 
+_FAILURES = Forgotten, errors.InvalidStore, errors.Unavailable, errors.OutcomeUnknown
+"""The errors that are no refusal, each before its base class."""
+
 encode = msgspec.msgpack.Encoder().encode
 
 
@@ -121,15 +124,15 @@ def decode_result(operation: str, body: bytes) -> Any:
 
 
 def encode_error(error: ActiveDataError) -> bytes:
-    return encode(as_refusal(error) if isinstance(error, Refused) else Refusal(type(error).__name__, str(error)))
+    if isinstance(error, Refused):
+        return encode(as_refusal(error))
+    kind = next((kind for kind in _FAILURES if isinstance(error, kind)), errors.OutcomeUnknown)
+    return encode(Refusal(kind.__name__, str(error)))
 
 
 def decode_error(body: bytes) -> ActiveDataError:
     refusal = msgspec.msgpack.decode(body, type=Refusal)
-    for kind in (errors.Unavailable, errors.InvalidStore, errors.OutcomeUnknown, Forgotten):
-        if refusal.kind == kind.__name__:
-            return kind(refusal.message)
-    return as_error(refusal)
+    return next((kind(refusal.message) for kind in _FAILURES if kind.__name__ == refusal.kind), as_error(refusal))
 
 
 @functools.cache

@@ -25,16 +25,18 @@ def ad(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # one may land in a finalizer
 def test_an_interrupted_client_goes_on_working_in_every_thread(ad):
     chance = random.Random(1)
     for number in range(300):
         with contextlib.suppress(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_PROF, chance.uniform(0.0001, 0.002))
-            while True:
+            for _ in range(100_000):
                 ad.item("storage", "1") if number % 3 else ad.annotate("storage", "1", facts={"n": number})
         other = threading.Thread(target=ad.create, args=("archive", str(number)), daemon=True)
         other.start()
         other.join(30)
+        assert not other.is_alive()
     assert len(list(ad.find("archive"))) == 300
 
 
