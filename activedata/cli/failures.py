@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import re
 import traceback
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -59,12 +60,21 @@ def reworded(message: str) -> str:
     return message
 
 
-def report(error: Exception, as_json: bool) -> int:
+def without_passwords(text: str, words: Sequence[str]) -> str:
+    """A URL typed in the wrong place would be quoted back, as an unknown argument or a missing file."""
+    for word in words:
+        if found := re.search(r"(?:\w+:/+)?[^/:@\s]*:(?!/)(.+)@[^@]*$", word):
+            text = re.sub(rf":{re.escape(found[1]).replace('//', '/+')}@", ":***@", text)
+    return text
+
+
+def report(error: Exception, as_json: bool, words: Sequence[str]) -> int:
     """Says on stderr what went wrong, and returns the exit status. Only a bug gets a traceback."""
     if isinstance(error, click.exceptions.NoArgsIsHelpError) and not as_json:
         error.show()
         return Exit.INVALID
     record = _describe(error)
+    record.update({name: without_passwords(record[name], words) for name in ("message", "traceback") if name in record})
     if as_json:
         click.echo(json_line(record), err=True)
     else:

@@ -75,7 +75,7 @@ class Program(click.Group):
 
     def main(self, args: Sequence[str] | None = None, prog_name: str | None = None, **extra: Any) -> NoReturn:  # type: ignore[override]
         """Runs a command line. With `args` it is a guest in another program, and only ever raises `SystemExit`."""
-        invocation = Invocation()
+        invocation, words = Invocation(), list(sys.argv[1:] if args is None else args)
         extra.update(standalone_mode=False, obj=invocation)
         if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
             extra["color"] = False
@@ -91,10 +91,9 @@ class Program(click.Group):
                 signal.raise_signal(number)
             status = 128 + number
         except click.UsageError as error:  # the parser may have stopped short of --json
-            words = itertools.takewhile("--".__ne__, sys.argv[1:] if args is None else args)
-            status = failures.report(error, "--json" in words)
+            status = failures.report(error, "--json" in itertools.takewhile("--".__ne__, words), words)
         except Exception as error:  # noqa: BLE001
-            status = failures.report(error, invocation.json)
+            status = failures.report(error, invocation.json, words)
             if args is None and isinstance(error, OSError):  # or Python would fail to flush again, and say so
                 os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.exit(status or 0)

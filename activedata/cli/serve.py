@@ -43,6 +43,8 @@ def serve(broker: str | None, path: str | None, events: bool | None, worker_time
     if not (broker := broker or settings.broker):
         raise click.UsageError("Name the broker, with --broker amqp://USER:PASSWORD@HOST or broker in [serve].")
     named = named_url()
+    if path and named and "url" in config.tables and named != config.url:
+        raise click.UsageError(f"{path} names one store, and --url or ACTIVEDATA_URL another. Leave one of them out.")
     store = Config.load(named).url if named and named.endswith(".toml") and "://" not in named else named or config.url
     if store.lower().startswith("amqp"):
         raise click.UsageError("The service needs the store itself: give its path or postgresql:// URL with --url.")

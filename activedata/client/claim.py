@@ -21,7 +21,8 @@ class Claim:
         self.model, self.id = model, id
         self._session = session
         self._ttl = _checked(ttl)
-        self.fence = session.service.claim(model, id, session.name, uuid.uuid4().hex, self._ttl)
+        self._token = uuid.uuid4().hex
+        self.fence = session.service.claim(model, id, session.name, self._token, self._ttl)
         self._held = session.fences.held
         self._held[model, id] = self.fence
 
@@ -33,12 +34,12 @@ class Claim:
 
     def renew(self, ttl: Duration | None = None) -> None:
         """Extends it from now. Raises `Stale` if it has run out."""
-        self._session.service.renew(self.model, self.id, self.fence, self._ttl if ttl is None else _checked(ttl))
+        self._session.service.renew(self.model, self.id, self._token, self._ttl if ttl is None else _checked(ttl))
 
     def release(self) -> None:
         if self._held.get((self.model, self.id)) == self.fence:
             del self._held[self.model, self.id]
-        self._session.service.release(self.model, self.id, self.fence)
+        self._session.service.release(self.model, self.id, self._token)
 
 
 def _checked(ttl: Duration) -> int:

@@ -13,6 +13,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from typing import NamedTuple
@@ -54,9 +55,9 @@ class Forwarder:
         self._spool = remote.address.spool
         self._condition = Monitor()
         self._shelf = Shelf(self._spool)
-        self._adopted = spool.adopt(self._spool) if adopt else []
-        self._files = deque(path for shelf in self._adopted for path in shelf.files())
-        self._inherited = len(self._files)
+        self._adopted: list[Shelf] = []
+        self._inherited: deque[Path] = deque()
+        self._files: deque[Path] = deque()
         self._memory: deque[_Waiting] = deque()
         self._futures: weakref.WeakValueDictionary[int, Future[Outcome]] = weakref.WeakValueDictionary()
         self._issued = self._answered = 0
@@ -64,12 +65,12 @@ class Forwarder:
         self._running: set[str] = set()
         self._closed = False
         self._trouble = self._disk_trouble = ""
-        if self._files:
-            self._start("_send")
+        if adopt:
+            self._adopt()
 
     @property
     def unsent(self) -> bool:
-        return self._answered < self._issued or self._inherited > 0
+        return self._answered < self._issued or bool(self._inherited)
 
     def put(self, request: Request) -> Future[Outcome]:
         """Never waits for the service. Raises `Unavailable` if both the spool and memory are full."""
@@ -81,6 +82,8 @@ class Forwarder:
                 self._condition.notify_all()
                 if self._disk_trouble or not self._condition.wait(self._remote.timeout):
                     raise Unavailable(f"{self._disk_trouble} {len(self._memory):,} commands wait in memory.".strip())
+            if self._closed:
+                raise Unavailable("This client has been closed. Connect again.")
             self._issued += 1
             self._memory.append(_Waiting(self._issued, request, size, time.monotonic()))
             self._futures[self._issued] = future
@@ -102,6 +105,20 @@ class Forwarder:
 
     flush = catch_up
 
+    def make_way(self, has_permission: Callable[[], bool]) -> None:
+        """Before a command that is waited for. A permission goes after all that any client here has spooled."""
+        if waiting := spool.waiting(self._spool):
+            self._adopt()
+        if self.unsent:
+            self.catch_up()
+        if waiting and has_permission():
+            deadline = time.monotonic() + self._remote.timeout
+            while waiting := [path for path in waiting if path.exists()]:
+                if time.monotonic() > deadline:
+                    raise Unavailable(f"No permission is asked while earlier commands are waiting in {self._spool}.")
+                self._adopt()
+                time.sleep(0.05)
+
     def close(self) -> None:
         """Sends what it can without a long wait, and leaves the rest in the spool for the next client."""
         self._await_answers(_PARTING)
@@ -111,7 +128,7 @@ class Forwarder:
             self._condition.wait_for(lambda: "_keep" not in self._running)
             while self._memory and self._spill():
                 pass
-            if self._files:
+            if self._files or self._inherited:
                 logger(__name__).warning("commands are left in the spool for the next client", spool=str(self._spool))
             for shelf in (*self._adopted, self._shelf):
                 shelf.release()
@@ -128,12 +145,26 @@ class Forwarder:
         for shelf in (*self._adopted, self._shelf):
             shelf.disown()
 
+    def _adopt(self) -> None:
+        with self._condition:
+            if not (self._inherited or self._closed):
+                self._adopted = spool.adopt(self._spool)
+                self._inherited.extend(path for shelf in self._adopted for path in shelf.files())
+                self._release_if_sent()
+                self._condition.notify_all()
+        if self._inherited:
+            self._start("_send")
+
+    def _release_if_sent(self) -> None:
+        while self._adopted and not self._inherited:
+            self._adopted.pop(0).release()
+
     def _await_answers(self, patience: float) -> bool:
         with self._condition:
             goal = self._issued
             while self._answered < goal or self._inherited:
-                before = self._answered, self._inherited
-                if not self._condition.wait_for(lambda: (self._answered, self._inherited) != before, patience):  # noqa: B023
+                before = self._answered, len(self._inherited)
+                if not self._condition.wait_for(lambda: (self._answered, len(self._inherited)) != before, patience):  # noqa: B023
                     return False
             return True
 
@@ -187,16 +218,17 @@ class Forwarder:
                 break
             requests.append(waiting.request)
             size += waiting.size
-        return Parcel(self._shelf.name, self._memory[0].number, requests, lasting=True), size
+        seen = self._remote.caller.seen
+        return Parcel(self._shelf.name, self._memory[0].number, requests, True, seen.store if seen else None), size
 
     def _send(self) -> None:
         while True:
             with self._condition:
-                self._condition.wait_for(lambda: self._files or self._memory or self._closed, 5)
-                if self._closed or not (self._files or self._memory):
+                self._condition.wait_for(lambda: self.unsent or self._files or self._closed, 5)
+                if self._closed or not (self.unsent or self._files):
                     self._running.discard("_send")
                     return
-                path = self._files[0] if self._files else None
+                path = next(iter(self._inherited or self._files), None)
                 parcel = None if path else self._from_memory()[0]
             while not self._closed and not self._forward(path, parcel):
                 time.sleep(_PAUSE)
@@ -206,6 +238,13 @@ class Forwarder:
         try:
             if path is not None:
                 parcel = spool.load(path) if path.exists() else None
+                if (
+                    parcel
+                    and parcel.store
+                    and parcel.store != (self._remote.caller.seen or self._remote.service.status()).store
+                ):
+                    spool.set_aside(path, "foreign")
+                    parcel = None
             if parcel is not None and parcel.sender == self._shelf.name and parcel.first <= self._answered:
                 first = self._answered + 1  # it was spooled while its start was in flight
                 parcel = replace(parcel, first=first, requests=parcel.requests[first - parcel.first :])
@@ -223,13 +262,10 @@ class Forwarder:
     def _finish(self, path: Path | None, parcel: Parcel | None, outcomes: list[Outcome]) -> None:
         with self._condition:
             self._trouble = ""
-            own = not (path and self._inherited)
+            own = path is None or path.parent.name == self._shelf.name
             if path is not None:
-                self._files.popleft()
-                self._inherited -= not own
-                if not own and not self._inherited:
-                    while self._adopted:
-                        self._adopted.pop().release()
+                (self._files if own else self._inherited).popleft()
+                self._release_if_sent()
             if own and parcel is None:  # a damaged file: its requests end where the next ones begin
                 following = (
                     int(self._files[0].stem) if self._files else self._memory[0].number if self._memory else None

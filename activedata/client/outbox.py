@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, cast
 
@@ -52,6 +53,8 @@ class Outbox:
         with self._condition:
             if not self._condition.wait_for(lambda: len(self.unsent) < limits.SUBMITTED, _PATIENCE):
                 raise Unavailable(f"{limits.SUBMITTED:,} submitted commands are waiting already. {self._trouble or ''}")
+            if self._closing:
+                raise Unavailable("This client has been closed. Connect again.")
             self.unsent.append((request, future))
             start, self._sending = not self._sending, True
         if start:
@@ -72,6 +75,11 @@ class Outbox:
         """Like `settle`, but raises `Unavailable` if they could not be sent."""
         if not self.settle():
             raise Unavailable(f"Commands that were submitted earlier have not been sent yet. {self._trouble or ''}")
+
+    def make_way(self, has_permission: Callable[[], bool]) -> None:
+        """Before a command that is waited for."""
+        if self.unsent:
+            self.catch_up()
 
     def flush(self) -> None:
         """Like `catch_up`, and also raises if any command has had to be given up since the last call."""

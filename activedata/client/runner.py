@@ -10,7 +10,7 @@ from activedata.client.session import Session
 from activedata.client.upkeep import keep_pruning
 from activedata.client.values import Drained
 from activedata.client.worker import Binding, Worker
-from activedata.errors import ActiveDataError, InvalidInput, TimedOut, Unavailable
+from activedata.errors import ActiveDataError, InvalidInput, InvalidStore, TimedOut, Unavailable
 from activedata.logs import logger
 from activedata.transport.interface import Monitor
 
@@ -86,6 +86,7 @@ class Shift(threading.Thread):
         self.id = uuid.uuid4().hex
         self.stopping = threading.Event()
         self.kept = False
+        self.fatal: InvalidStore | None = None
         self._session = session
         self._runner = runner
         self._previous = previous
@@ -141,7 +142,7 @@ class Shift(threading.Thread):
         if self.kept and repr(error) != self._last_complaint:
             self._last_complaint = repr(error)
             trace = not isinstance(error, ActiveDataError)
-            logger(__name__).error("handlers are held up, and will go on trying", error=str(error), exc_info=trace)
+            logger(__name__).error("handlers are held up", error=str(error), exc_info=trace)
 
     def rest(self, name: str) -> None:
         with self._condition:
@@ -191,6 +192,10 @@ class Shift(threading.Thread):
                 saved = time.monotonic() if save else saved
             except Exception as error:  # noqa: BLE001 - reported, and tried again
                 self.complain(error)
+                if isinstance(error, InvalidStore):  # which no waiting mends
+                    self.fatal = error
+                    self.stopping.set()
+                    return False
                 self.stopping.wait(_PAUSE)
                 continue
             self._wake([name for name in outlook.ready if name in bindings])

@@ -8,6 +8,8 @@ import threading
 from activedata.client.handling import Handling, current
 from activedata.client.outbox import open_outbox
 from activedata.errors import OutcomeUnknown, Unavailable
+from activedata.net import notation
+from activedata.net.catalog import Catalog
 from activedata.service.clock import Clock
 from activedata.service.commands import Command, Origin, Outcome, Request
 from activedata.service.service import Service
@@ -78,6 +80,9 @@ class Session:
             return outcomes
 
     def _write(self, request: Request) -> list[Outcome]:
-        if self.outbox.unsent:
-            self.outbox.catch_up()
+        self.outbox.make_way(lambda: self._has_permission(request))
         return self.transport.write([request])[0]
+
+    def _has_permission(self, request: Request) -> bool:
+        catalog = Catalog(notation.from_json(name, text) for name, text in self.transport.service.models())
+        return any(catalog.is_permission(command.model, command.name) for command in request.commands)

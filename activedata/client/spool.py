@@ -23,6 +23,7 @@ from activedata.store.sqlite import sync
 
 BLOCK = 4_096
 """The least room that a file takes."""
+_ASIDE = {"damaged": "was damaged", "foreign": "was meant for another store"}
 _SUFFIX = ".v1"
 _decode = msgspec.msgpack.Decoder(Parcel).decode
 
@@ -70,7 +71,7 @@ class Shelf:
         """Unlocks it, and removes it if nothing is left."""
         if self._lock is not None:
             with contextlib.suppress(OSError):
-                if {path.name for path in self._folder.iterdir()} <= {"lock", "draft"}:
+                if self.name != "." and {path.name for path in self._folder.iterdir()} <= {"lock", "draft"}:
                     for path in self._folder.iterdir():
                         path.unlink()
                     self._folder.rmdir()
@@ -83,29 +84,40 @@ class Shelf:
 
 
 def load(path: Path) -> Parcel | None:
-    """The parcel in a file. A damaged file is set aside, never deleted, and does not hold up the rest."""
+    """The parcel in a file. A damaged file is set aside, and does not hold up the rest."""
     data = path.read_bytes()
-    if len(data) > 4 and zlib.crc32(data[4:]).to_bytes(4) == data[:4]:
-        return _decode(data[4:])
-    logger(__name__).error("a file in the spool is damaged, and its commands are lost", path=str(path))
-    path.rename(path.with_suffix(".damaged"))
+    with contextlib.suppress(msgspec.DecodeError):
+        if zlib.crc32(data[4:]).to_bytes(4) == data[:4]:
+            return _decode(data[4:])
+    set_aside(path, "damaged")
     return None
 
 
+def set_aside(path: Path, reason: str) -> None:
+    """Keeps a file that cannot be sent. Nothing here deletes it."""
+    logger(__name__).error(f"a file in the spool {_ASIDE[reason]}, and was not sent", path=str(path))
+    path.rename(path.with_suffix(f".{reason}"))
+
+
 def adopt(spool: Path) -> list[Shelf]:
-    """The shelves that ended clients have left, oldest first, each now locked."""
-    shelves = []
-    for name in sorted({path.parent.name for path in _files(spool)}):
-        with contextlib.suppress(OSError):  # another client has just emptied it
-            if (shelf := Shelf(spool, name)).take():
-                shelves.append(shelf)
+    """The shelves that ended clients have left, oldest first, each now locked.
+
+    One client at a time has any, which keeps their order. It holds one more, that stands for the spool itself.
+    """
+    shelves: list[Shelf] = []
+    with contextlib.suppress(OSError):
+        if (names := sorted({path.parent.name for path in waiting(spool)})) and (whole := Shelf(spool, ".")).take():
+            for name in names:
+                with contextlib.suppress(OSError):  # its owner has just emptied it
+                    shelves += [shelf] if (shelf := Shelf(spool, name)).take() else []
+            return [*shelves, whole]
     return shelves
 
 
 def size(spool: Path) -> int:
     """The bytes that wait in it, from all clients."""
     total = 0
-    for path in _files(spool):
+    for path in waiting(spool):
         with contextlib.suppress(OSError):
             total += max(path.stat().st_size, BLOCK)
     return total
@@ -116,17 +128,16 @@ def examine(spool: Path) -> tuple[bool, str]:
     nearest = next(folder for folder in (spool, *spool.parents) if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         return False, f"{spool} cannot be written. Name another folder with ?spool= in the URL."
-    if damaged := list(spool.glob("*/*.damaged")):
-        return False, f"{damaged[0]} was damaged, and its commands were lost. Delete it once you have made up for that."
-    waiting = size(spool)
-    return (
-        not waiting,
-        f"{waiting >> 10:,} KiB of commands are waiting in {spool}." if waiting else f"{spool} is empty.",
-    )
+    for reason, words in _ASIDE.items():
+        for path in spool.glob(f"*/*.{reason}"):
+            return False, f"{path} {words}, and was not sent. Delete it once you have made up for that."
+    used = size(spool)
+    return not used, f"{used >> 10:,} KiB of commands are waiting in {spool}." if used else f"{spool} is empty."
 
 
-def _files(spool: Path) -> list[Path]:
+def waiting(spool: Path) -> list[Path]:
+    """The files of all clients."""
     try:
-        return list(spool.glob(f"*/*{_SUFFIX}"))
+        return list(spool.glob(f"*/*{_SUFFIX}")) if os.access(spool, os.F_OK) else []
     except OSError:
         return []

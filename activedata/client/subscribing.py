@@ -16,6 +16,7 @@ from activedata.client.worker import Binding, Handler
 from activedata.errors import AlreadyExists, InvalidInput, quote
 from activedata.net.text import check_count, check_list, check_text
 from activedata.net.times import Duration, microseconds, moment, patience
+from activedata.service.backlog import Letter
 from activedata.service.deliveries import Policy
 
 H = TypeVar("H", bound=Handler)
@@ -100,13 +101,15 @@ class Subscribing:
         self._runner.stop(patience(timeout))
 
     def run(self) -> None:
-        """Runs the handlers until `stop` is called, or until Ctrl-C."""
+        """Runs the handlers until `stop` is called, or until Ctrl-C. It outlasts outages, and raises `InvalidStore`."""
         self._session.check_open()
         shift = self._runner.start()
         try:
             shift.stopping.wait()
         finally:
             self.stop()
+        if shift.fatal is not None:
+            raise shift.fatal
 
     def drain(self, timeout: Duration | None = None) -> Drained:
         """Runs the handlers until they have caught up, through all retries and all that they publish.
@@ -137,26 +140,30 @@ class Subscribing:
 
     def dead_letters(self, name: str | None = None) -> list[DeadLetter]:
         """The events whose handler gave up, in one subscription or in all."""
-        return list(self._dead_letters(name))
+        client = self._session.name
+        return [
+            DeadLetter(
+                it.subscription, values.as_event(it.entry, client), it.attempts, moment(it.died), it.error, it.trace
+            )
+            for it in self._dead_letters(name)
+        ]
 
     def redrive(self, name: str | None = None, *, seqs: Iterable[int] | None = None) -> int:
         """Gives dead letters a fresh set of tries, when their handler next runs. Returns how many."""
         chosen = None if seqs is None else {check_count(seq, "A seq") for seq in check_list(seqs, "seqs")}
-        letters = [(letter.subscription, letter.event.seq) for letter in self._dead_letters(name)]
+        letters = [(letter.subscription, letter.entry.seq, letter.died) for letter in self._dead_letters(name)]
         count = 0
         for subscription, group in itertools.groupby(letters, key=lambda letter: letter[0]):
-            due = [seq for _, seq in group if chosen is None or seq in chosen]
+            due = [(seq, died) for _, seq, died in group if chosen is None or seq in chosen]
             for start in range(0, len(due), _REDRIVEN_PER_COMMIT):
                 count += self._session.service.redrive(subscription, due[start : start + _REDRIVEN_PER_COMMIT])
         self._session.transport.bell.ring()
         return count
 
-    def _dead_letters(self, name: str | None) -> Iterator[DeadLetter]:
+    def _dead_letters(self, name: str | None) -> Iterator[Letter]:
         after = "", 0
         while page := self._session.service.dead_letters(None if name is None else _name(name), after):
-            for each in page:
-                event = values.as_event(each.entry, self._session.name)
-                yield DeadLetter(each.subscription, event, each.attempts, moment(each.died), each.error, each.trace)
+            yield from page
             after = page[-1].subscription, page[-1].entry.seq
 
 

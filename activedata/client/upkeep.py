@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 from pathlib import Path
@@ -13,6 +14,7 @@ from activedata.logs import logger
 from activedata.net.times import SECOND, Duration, microseconds, seconds
 from activedata.service.service import Service
 from activedata.store.database import Progress
+from activedata.store.opening import path_of
 from activedata.transport.interface import Check
 
 _LOOK_EVERY = 1.0
@@ -49,8 +51,10 @@ class Upkeep:
     def backup(self, path: str | os.PathLike[str], *, progress: Progress = _silent) -> None:
         """Writes a consistent copy of the store, which is itself a store. It never overwrites a file."""
         self._session.check_open()
+        if (target := path_of(os.fspath(path))) is None:
+            raise InvalidInput("A backup goes to a file. To fill a database, copy the store.")
         self._session.outbox.flush()
-        self._session.transport.backup(Path(os.path.abspath(path)), progress)
+        self._session.transport.backup(Path(os.path.abspath(target)), progress)
 
     def verify(self, *, progress: Progress = _silent) -> Verified:
         """Replays the log and compares the result with the stored state."""
@@ -67,6 +71,9 @@ class Upkeep:
         if transport.spool is not None:
             from activedata.client import spool
 
+            if any(check.subject == "store" and check.ok for check in checks):
+                with contextlib.suppress(ActiveDataError):  # what is left is reported next
+                    self._session.outbox.settle()
             checks.append(Check("spool", *spool.examine(transport.spool)))
         return checks
 

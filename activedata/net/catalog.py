@@ -63,6 +63,11 @@ class Catalog:
         model, _, transition = name.partition(".")
         return self.net(model).step(transition)
 
+    def is_permission(self, model: str, name: str) -> bool:
+        """Like `asks_permission`, by name. Whatever is not a known transition is none."""
+        step = self.nets[model].steps.get(name) if model in self.nets else None
+        return step is not None and self.asks_permission(step)
+
     def asks_permission(self, step: Step) -> bool:
         """Whether the transition, or any that it `ends`, is a permission."""
         seen = set()

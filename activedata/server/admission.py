@@ -29,7 +29,9 @@ def admit_parcel(parcel: Parcel, user: str, access: Access) -> Parcel:
     if not parcel.requests or sum(len(each.commands) or 1 for each in parcel.requests) > limits.BATCH_ENTRIES:
         raise InvalidInput(f"A parcel holds from 1 to {limits.BATCH_ENTRIES:,} commands.")
     sender = f"{check_text(parcel.sender, 'The sender', 100).replace('/', '')}/{user}"
-    return replace(parcel, sender=sender, requests=[admit_request(each, user, access) for each in parcel.requests])
+    if any(command.refusal is not None for request in parcel.requests for command in request.commands):
+        raise InvalidInput("Only the service sets a command's refusal.")
+    return Parcel(sender, parcel.first, [admit_request(each, user, access) for each in parcel.requests], parcel.lasting)
 
 
 def admit_request(request: Request, user: str, access: Access) -> Request:
@@ -58,8 +60,9 @@ def admit_request(request: Request, user: str, access: Access) -> Request:
         try:
             if command.refusal is not None:
                 raise as_error(command.refusal)
-            if command.model not in allowed or command.ends:
-                for model in (command.model, *(end[0] for end in command.ends)):
+            others = command.ends + command.part_of + command.remove_part_of  # each changes what those may do
+            if command.model not in allowed or others:
+                for model in {command.model, *(other[0] for other in others)}:
                     access.check_publish(user, check_text(model, "A model's name"))
                 allowed.add(command.model)
             commands.append(_checked(command))

@@ -5,6 +5,7 @@ No message, however malformed, gets further than its own refusal.
 
 from __future__ import annotations
 
+import hashlib
 import queue
 import time
 from collections import defaultdict
@@ -18,17 +19,15 @@ from activedata import limits
 from activedata.client.documents import to_json
 from activedata.errors import ActiveDataError, Deposed, Forbidden, InvalidInput, InvalidStore, Refused, quote, suggest
 from activedata.logs import logger
-from activedata.net import facts
-from activedata.net.model import ALARM
 from activedata.net.text import storable
 from activedata.server import admission, documents
 from activedata.server.gateway import OPENED, Answer, Message, send, weight
 from activedata.server.intake import Intake
 from activedata.server.operations import Operations
 from activedata.server.presence import Presence
-from activedata.server.settings import Settings
+from activedata.server.settings import Access, Settings
 from activedata.service.clock import Clock
-from activedata.service.commands import CREATE, Command, Outcome, Request
+from activedata.service.commands import Command, Outcome, Request, as_refusal
 from activedata.service.senders import FORGOTTEN, Parcel
 from activedata.service.turn import SERVICE
 from activedata.store.records import Refusal
@@ -50,7 +49,7 @@ class Desk:
     def __init__(self, store: Embedded, intake: Intake, settings: Settings, presence: Presence, clock: Clock) -> None:
         self.operations = Operations(store, settings, presence, intake)
         self._service = store.service
-        self._identity = store.service.status().store
+        self._status = store.service.status()
         self._url = store.url
         self._gateway = intake.gateway
         self._access = settings.access
@@ -127,8 +126,8 @@ class Desk:
                 f"Use a release of activedata with wire version {wire.VERSION}. JSON goes to the exchange "
                 f"{self._gateway.address.name('json')}."
             )
-        if properties.app_id not in (None, self._identity):
-            raise InvalidStore("The service has another store than the one that this client began with. Connect again.")
+        if properties.app_id is not None:
+            self._check_landmark(wire.Landmark.parse(properties.app_id))
         if operation not in wire.OPERATIONS:
             raise InvalidInput(f"There is no operation {quote(operation)}.{suggest(operation, wire.OPERATIONS)}")
         if len(message.body) > wire.REQUEST_BYTES:
@@ -136,6 +135,16 @@ class Desk:
                 f"The request takes {len(message.body):,} bytes, and the limit is {wire.REQUEST_BYTES:,}."
             )
         return wire.decode_arguments(operation, message.body)
+
+    def _check_landmark(self, seen: wire.Landmark | None) -> None:
+        own = self._status
+        if seen is None or seen.store != own.store:
+            raise InvalidStore("The service has another store than the one that this client began with. Connect again.")
+        if seen.seq > (self._service.committed if seen.edition == own.edition else own.copied_at):
+            raise InvalidStore(
+                f"This client has seen event {seen.seq:,}, which the store no longer has: it has been restored, or "
+                "replaced by an older copy. Start the program again, so that it takes nothing for granted."
+            )
 
     def _commit_parcels(self) -> None:
         def commit(some: Sequence[tuple[Message, Parcel]]) -> None:
@@ -152,13 +161,16 @@ class Desk:
         """A JSON message is acknowledged only after its commit. If the store fails they all wait, in order."""
 
         def commit(some: Sequence[Message]) -> None:
-            requests = [self._request(message) for message in some]
-            alarms = [_alarm(message, request, now) for message, request in zip(some, requests, strict=True)]
-            results = self._service.write(requests + [alarm for alarm in alarms if alarm][:1])
-            for message, outcomes, alarm in zip(some, results, alarms, strict=False):
-                self._settle(message, outcomes, accepted=alarm is None)
+            parcels = [self._parcel(message) for message in some]
+            distinct = {parcel.sender: parcel for parcel in parcels}
+            results = dict(zip(distinct, self._service.deliver(list(distinct.values())), strict=True))
+            answers = [(results[parcel.sender] or [[FORGOTTEN]])[0] for parcel in parcels]
+            faults = [_fault(message, outcomes) for message, outcomes in zip(some, answers, strict=True)]
+            if any(faults):
+                self._service.set_alarm("rejected-messages", next(filter(None, faults)))
+            for message, outcomes, fault in zip(some, answers, faults, strict=True):
+                self._settle(message, outcomes, accepted=not fault)
 
-        now = self._clock.microseconds()
         waiting, self._documents = [message for message in self._documents if message.channel.is_open], []
         for message, error in _together(waiting, commit):
             if isinstance(error, ActiveDataError):
@@ -168,15 +180,19 @@ class Desk:
                 logger(__name__).error("a JSON message failed", exc_info=error)
                 self._settle(message, [Refusal("Refused", f"The service failed: {error!r}")], accepted=False)
 
-    def _request(self, message: Message) -> Request:
-        properties, now = message.properties, self._clock.microseconds()
+    def _parcel(self, message: Message) -> Parcel:
+        """The message as a sender of its own, so that what was refused the first time is refused again."""
+        properties, now, name = message.properties, self._clock.microseconds(), "json"
         try:
             user = self._user(message)
-            commands = documents.parse(message.body, user, str(properties.message_id or "") or None)
-            request = Request(commands, storable(str(properties.app_id or user), 200), now)
-            return admission.admit_request(request, user, self._access)
+            name = documents.identity(user, properties.message_id)
+            request = Request(documents.parse(message.body, name), storable(str(properties.app_id or user), 200), now)
+            request = admission.admit_request(request, user, self._access)
         except Refused as error:
-            return Request([Command("", "", "", refusal=Refusal(type(error).__name__, str(error)))], SERVICE, now)
+            request = Request([Command("", "", "", refusal=as_refusal(error))], SERVICE, now)
+        # Another message under the same id is another sender, whose keys are then refused as reused.
+        content = hashlib.sha256(wire.encode(request.commands)).hexdigest()[:16]
+        return Parcel(f"{name}/{content}", 1, [request], keyed=True)
 
     def _settle(self, message: Message, outcomes: list[Outcome], accepted: bool) -> None:
         properties = pika.BasicProperties("application/json", correlation_id=message.properties.correlation_id)
@@ -203,7 +219,8 @@ class Desk:
     def _opened(self) -> None:
         self._presence.start_over()
         self._recent.clear()
-        logger(__name__).info("ready", store=self._url, broker=str(self._gateway.address))
+        access = "open to every user" if self._access == Access() else "restricted"
+        logger(__name__).info("ready", store=self._url, broker=str(self._gateway.address), access=access)
 
     def _pulse(self) -> None:
         for worker in self._presence.pulse():
@@ -242,24 +259,21 @@ class Desk:
         self._reply(message, wire.ERROR, wire.encode_error(error))
 
     def _reply_to(self, message: Message) -> str | None:
-        """The queue to answer to, if it is the sender's own. A message with no user is told only what it lacks."""
+        """The queue to answer to, if it is the sender's own."""
         name, user = message.properties.reply_to, message.properties.user_id
-        if not isinstance(name, str):
+        if not isinstance(name, str) or not user:
             return None
-        if not user:
-            return name if name.startswith(self._gateway.address.name("reply.")) else None
         return name if name.rpartition(".")[0] + "." == self._gateway.address.replies(str(user)) else None
 
     def _reply(self, message: Message, kind: str, body: bytes) -> None:
         if (reply_to := self._reply_to(message)) is None:
             return
         number = message.properties.correlation_id
+        landmark = str(wire.Landmark(self._status.store, self._status.edition, self._service.committed))
         self._recent[reply_to, str(number)] = time.monotonic()
         for start in range(0, len(body), wire.PART_BYTES):
             last = start + wire.PART_BYTES >= len(body)
-            properties = pika.BasicProperties(
-                type=kind if last else wire.PART, correlation_id=number, app_id=self._identity
-            )
+            properties = pika.BasicProperties(type=kind if last else wire.PART, correlation_id=number, app_id=landmark)
             self._answers[message.link, message.channel].append(
                 Answer(reply_to, properties, body[start : start + wire.PART_BYTES])
             )
@@ -286,13 +300,11 @@ def _together(work: list[Work], commit: Callable[[Sequence[Work]], None]) -> lis
     return []
 
 
-def _alarm(message: Message, request: Request, now: int) -> Request | None:
-    """If any of a JSON message could not be understood, the command that raises the alarm about it."""
-    refusal = next((command.refusal for command in request.commands if command.refusal), None)
-    if refusal is None:
-        return None
-    user = str(message.properties.user_id)
-    logger(__name__).warning("rejected a JSON message", user=user, error=refusal.message)
-    text = f"A JSON message from {quote(user)} is in the queue of rejected messages. {refusal.message}"
-    command = Command(ALARM.name, CREATE, "rejected-messages", facts=facts.pack({"message": text}), replace=True)
-    return Request([command], SERVICE, now)
+def _fault(message: Message, outcomes: list[Outcome]) -> str | None:
+    """Why a JSON message is kept as rejected. What the net itself refuses is no fault of the message."""
+    for outcome in outcomes:
+        if isinstance(outcome, Refusal) and outcome.kind in ("InvalidInput", "InvalidModel", "Forbidden", "KeyReused"):
+            user = str(message.properties.user_id)
+            logger(__name__).warning("rejected a JSON message", user=user, error=outcome.message)
+            return f"A JSON message from {quote(user)} is in the queue of rejected messages. {outcome.message}"
+    return None

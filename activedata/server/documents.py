@@ -40,7 +40,14 @@ _OPTIONS["publish"].append("park")
 _OPTIONS["link"] = _OPTIONS["unlink"] = [name for name in _OPTIONS["create"] if name != "exist_ok"]
 
 
-def parse(body: bytes, user: str, message_id: str | None) -> list[Command]:
+def identity(user: str, message_id: object) -> str:
+    """The same for each delivery of a message."""
+    if not message_id:
+        raise InvalidInput("A message may be delivered twice, so it needs a message_id, such as a UUID.")
+    return "json/" + hashlib.sha256(repr((user, message_id)).encode()).hexdigest()[:32]
+
+
+def parse(body: bytes, stem: str) -> list[Command]:
     """One command or a list of them. A bad entry becomes its own refusal; a bad message raises `InvalidInput`."""
     if len(body) > limits.BATCH_BYTES:
         raise InvalidInput(f"The message takes {len(body):,} bytes, and the limit is {limits.BATCH_BYTES:,}.")
@@ -51,11 +58,10 @@ def parse(body: bytes, user: str, message_id: str | None) -> list[Command]:
     entries = document if isinstance(document, list) else [document]
     if len(entries) > limits.BATCH_ENTRIES:
         raise InvalidInput(f"The message has {len(entries):,} commands, and the limit is {limits.BATCH_ENTRIES:,}.")
-    stem = message_id and "json/" + hashlib.sha256(repr((user, message_id)).encode()).hexdigest()[:32]
     commands = []
     for index, entry in enumerate(entries):
         try:
-            commands.append(_command(entry, stem and f"{stem}/{index}"))
+            commands.append(_command(entry, f"{stem}/{index}"))
         except Refused as error:
             commands.append(Command("", "", "", refusal=as_refusal(error)))
     return commands
@@ -65,7 +71,7 @@ def results(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     return {"results": [_result(outcome) for outcome in outcomes]}
 
 
-def _command(entry: object, default_key: str | None) -> Command:
+def _command(entry: object, default_key: str) -> Command:
     fields = dict(check_table(entry, None, "A command"))
     verb = fields.pop("verb", "publish")
     if not isinstance(verb, str) or verb not in _SUBJECTS:
@@ -77,8 +83,7 @@ def _command(entry: object, default_key: str | None) -> Command:
     for flag in ("exist_ok", "overwrite"):
         if not isinstance(options.get(flag, False), bool):
             raise InvalidInput(f"{flag} must be true or false, not {quote(options[flag])}.")
-    if options.setdefault("key", default_key) in (None, ""):
-        raise InvalidInput("A message may be delivered twice, so it needs a message_id, or each command a key.")
+    options.setdefault("key", default_key)
     if "at" in options:
         options["at"] = _time(options["at"])
     park = microseconds(options.pop("park"), "park") if "park" in options else None

@@ -2,6 +2,10 @@
 
 The queue of requests is exclusive, and so exists only while its service is connected. With no service a request is
 returned at once, and a suspended service keeps nothing from its successor.
+
+Every bound service gets every request, so two on different databases would each apply it. A service therefore answers
+only once it holds the deployment's lock, another exclusive queue, and has heard no rival's pulse for a moment. An heir,
+which has taken this very database over, need not wait for the broker to notice that the lock's holder has gone.
 """
 
 from __future__ import annotations
@@ -25,6 +29,7 @@ from activedata.transport.address import Address
 from activedata.transport.link import Link
 
 HEARTBEAT = 3
+_PULSE_AGAIN = 2.0
 _INBOX_BYTES = 256 * 2**20
 _MESSAGE_BYTES = 1_000
 """What a message costs in memory beyond its body."""
@@ -53,6 +58,7 @@ class Pulse(Record):
     service: str
     store: str
     active: bool
+    number: int
 
 
 OPENED, PULSED = "opened", "pulsed"
@@ -61,7 +67,7 @@ OPENED, PULSED = "opened", "pulsed"
 class Gateway(Link):
     """What arrives goes into `inbox`: messages, and word of each new connection and each pulse."""
 
-    def __init__(self, address: Address, store: str, probation: float) -> None:
+    def __init__(self, address: Address, store: str, probation: float, heir: bool) -> None:
         super().__init__(address, "activedata serve", HEARTBEAT)
         self.inbox: queue.SimpleQueue[Message | str] = queue.SimpleQueue()
         self.active = False
@@ -76,7 +82,9 @@ class Gateway(Link):
         self._probation = probation
         self._quiet_since = 0.0
         self._early: list[Message] = []
-        self._pulsing = self._warned = False
+        self._heir = heir
+        self._locked = self._locking = self._warned = False
+        self._pulses, self._pulsed = 0, -_PULSE_AGAIN
 
     def prepare(self, channel: Channel, done: Callable[..., None]) -> None:
         name, step = self.address.name, lambda _: None
@@ -87,7 +95,8 @@ class Gateway(Link):
         channel.queue_bind(own, name("requests"), "", callback=done)
 
     def opened(self, channel: Channel) -> None:
-        self._quiet_since, self._pulsing = time.monotonic(), False
+        self._quiet_since, self._pulsed = time.monotonic(), -_PULSE_AGAIN
+        self._locked = self._locking = False
         self.every(PULSE_SECONDS, channel, self._pulse)
 
     def lost(self) -> None:
@@ -96,17 +105,35 @@ class Gateway(Link):
             logger(__name__).warning("lost the broker, and will reconnect", cause=self.trouble)
 
     def _pulse(self, channel: Channel) -> None:
-        if not self._pulsing:  # one at a time, so that a stall is not followed by a burst
-            self._pulsing = True
+        if not (self._locked or self._locking):
+            self._locking = True
+            channel.connection.channel(on_open_callback=self._lock)
+        # Only the latest counts, so that a stall is not followed by a burst.
+        if (now := time.monotonic()) - self._pulsed >= _PULSE_AGAIN:
+            self._pulses, self._pulsed = self._pulses + 1, now
             properties = pika.BasicProperties(type=wire.PULSE, user_id=self.address.user)
-            body = wire.encode(Pulse(self._name, self._store, self.active))
+            body = wire.encode(Pulse(self._name, self._store, self.active, self._pulses))
             channel.basic_publish(self.address.name("requests"), "", body, properties)
 
+    def _lock(self, channel: Channel) -> None:
+        """On a channel of its own, which the broker closes if another connection has the queue."""
+
+        def granted(frame: object) -> None:
+            self._locked = True
+
+        def denied(channel: Channel, error: object) -> None:
+            self._locking = False
+
+        channel.add_on_close_callback(denied)
+        channel.queue_declare(self.address.name("lock"), exclusive=True, callback=granted)
+
     def _on_request(self, channel: Channel, method: object, properties: pika.BasicProperties, body: bytes) -> None:
+        properties.headers = None  # none is used, and they can be large
         if properties.type == wire.PULSE and properties.user_id == self.address.user:
             self._on_pulse(body)
-        elif self._put - self.taken < _INBOX_BYTES:  # or it is dropped, and its client sends it again
+        elif self._put - self.taken < _INBOX_BYTES * (2 if properties.type == wire.BEAT else 1):
             self._take(Message(self, channel, properties, body, None))
+        # Otherwise it is dropped, and its client sends it again.
 
     def _take(self, message: Message) -> None:
         if self.active:
@@ -121,29 +148,38 @@ class Gateway(Link):
         except (msgspec.DecodeError, ValueError, RecursionError):
             return
         if pulse.service != self._name:
-            if not self.active and (pulse.active or pulse.service < self._name):
+            if pulse.active and not (self.active and (self._locked or pulse.store == self._store)):
                 self._give_way(pulse)
             return
-        self._pulsing = False
+        if pulse.number != self._pulses:
+            return
+        self._pulsed, quiet = -_PULSE_AGAIN, time.monotonic() - self._quiet_since
         if self.active:
             self.inbox.put(PULSED)
-        elif self.rival is None and time.monotonic() - self._quiet_since >= self._probation:
-            self.active, self._warned = True, False
+        elif not (self._locked or self._heir):
+            self._early = []
+            if quiet > _PULSE_AGAIN:
+                self._warn()
+        elif self.rival is None and quiet >= self._probation:
+            self.active, self._heir, self._warned = True, True, False
             self.inbox.put(OPENED)
             while self._early:
                 self._take(self._early.pop(0))
 
     def _give_way(self, pulse: Pulse) -> None:
-        """Every bound service gets every request, so two with different databases would each apply it."""
-        self._quiet_since, self._early = time.monotonic(), []
+        self.active, self._quiet_since, self._early = False, time.monotonic(), []
         if pulse.store != self._store:
             self.rival = InvalidStore(
-                f"A service with another store is answering at {self.address}. Stop it, or give this one a "
-                "deployment of its own by adding ?deployment=NAME to the broker's URL."
+                f"A service with another store, or a copy of this one, is answering at {self.address}. Stop it, or "
+                "give this one a deployment of its own by adding ?deployment=NAME to the broker's URL."
             )
-        elif not self._warned:
+        else:
+            self._warn()
+
+    def _warn(self) -> None:
+        if not self._warned:
             self._warned = True
-            logger(__name__).warning("another service is still answering for this store or a copy of it; waiting")
+            logger(__name__).warning("another service still holds this deployment; waiting")
 
 
 def send(link: Link, channel: Channel, answers: Sequence[Answer]) -> None:

@@ -7,13 +7,14 @@ from importlib.metadata import version
 from typing import Any
 
 from activedata import limits
+from activedata.errors import Forbidden
 from activedata.net import notation
 from activedata.net.text import check_count, check_text
-from activedata.server import admission
+from activedata.server import admission, relay
 from activedata.server.intake import Intake
 from activedata.server.jobs import Jobs
 from activedata.server.presence import Presence
-from activedata.server.settings import ADMIN, REGISTER, SUBSCRIBE, Settings
+from activedata.server.settings import ADMIN, REGISTER, Settings
 from activedata.service.deliveries import Lease, Policy, Report
 from activedata.service.queries import Found, Search, Stretch
 from activedata.service.roll import REMOTE
@@ -21,11 +22,6 @@ from activedata.service.scout import Outlook
 from activedata.service.subscriptions import Filter
 from activedata.transport import wire
 from activedata.transport.embedded import Embedded
-
-_RIGHTS = {
-    **dict.fromkeys(["subscribe", "read", "attend", "poll", "exchange", "leave", wire.BEAT], SUBSCRIBE),
-    **dict.fromkeys(["retain", "begin_pruning", "prune", "verify", "backup", "download"], ADMIN),
-}
 
 
 class Operations:
@@ -42,8 +38,8 @@ class Operations:
         self._started = self._service.status().now
 
     def run(self, user: str, operation: str, arguments: tuple[Any, ...]) -> Any:
-        if operation in _RIGHTS:
-            self._access.check(user, _RIGHTS[operation])
+        if (right := wire.OPERATIONS[operation].right) is not None:
+            self._access.check(user, right)
         if (own := getattr(self, f"_{operation}", None)) is not None:
             return own(user, *arguments)
         return getattr(self._service, operation)(*arguments)
@@ -69,14 +65,14 @@ class Operations:
         admission.check_span(ttl, "ttl")
         return self._service.claim(model, id, check_text(holder, "The holder"), check_text(token, "The token"), ttl)
 
-    def _renew(self, user: str, model: str, id: str, fence: int, ttl: int) -> None:
+    def _renew(self, user: str, model: str, id: str, token: str, ttl: int) -> None:
         self._access.check_publish(user, model)
         admission.check_span(ttl, "ttl")
-        self._service.renew(model, id, fence, ttl)
+        self._service.renew(model, id, token, ttl)
 
-    def _release(self, user: str, model: str, id: str, fence: int) -> None:
+    def _release(self, user: str, model: str, id: str, token: str) -> None:
         self._access.check_publish(user, model)
-        self._service.release(model, id, fence)
+        self._service.release(model, id, token)
 
     def _find(self, user: str, search: Search, after: int, upto: int | None, limit: int) -> Found:
         check_count(len(search.tags), "The number of tags", least=0, most=limits.TAGS)
@@ -86,21 +82,23 @@ class Operations:
         return self._service.read(admission.admit_filter(filter), after)
 
     def _subscribe(self, user: str, name: str, filter: Filter, since: int | None, replace: bool) -> None:
-        check_text(name, "A subscription's name")
+        if check_text(name, "A subscription's name") == relay.SUBSCRIPTION:
+            raise Forbidden(f"The name {name} is kept for the service's own relay of events.")
         check_count(since or 0, "since", least=0)
         self._service.subscribe(name, admission.admit_filter(filter), since, replace, user=user)
 
     def _unsubscribe(self, user: str, name: str) -> None:
         self._service.unsubscribe(name, user=self._owner(user))
 
-    def _redrive(self, user: str, name: str, seqs: list[int]) -> int:
-        return self._service.redrive(name, seqs, user=self._owner(user))
+    def _redrive(self, user: str, name: str, letters: list[tuple[int, int]]) -> int:
+        return self._service.redrive(name, letters, user=self._owner(user))
 
     def _beat(self, user: str, workers: list[str]) -> None:
         for worker in workers[:100]:
             self._worker(user, worker)
 
     def _attend(self, user: str, worker: str, names: list[str]) -> None:
+        check_count(len(names), "The number of a worker's subscriptions", least=0, most=100_000)
         self._service.attend(worker := self._worker(user, worker), names)
         self._attending.add(worker)
 

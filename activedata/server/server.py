@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from activedata.client.upkeep import keep_pruning
-from activedata.errors import ActiveDataError, Deposed, InvalidStore
+from activedata.errors import ActiveDataError, Deposed, InvalidStore, Refused
 from activedata.logs import logger
 from activedata.server.desk import Desk
 from activedata.server.gateway import Gateway
@@ -47,6 +47,8 @@ class Server:
         self._taggers = taggers
         self._stopping = False
         self._intake: Intake | None = None
+        self._heir = False
+        """Whether it has seen the deployment served from this very database."""
         self._said = ""
 
     @property
@@ -62,7 +64,7 @@ class Server:
         while not self._stopping:
             try:
                 self._open_and_serve()
-            except InvalidStore:
+            except (InvalidStore, Refused):
                 raise
             except Deposed as error:
                 self._say("warning", "no longer the active service", cause=str(error))
@@ -77,7 +79,13 @@ class Server:
         with contextlib.closing(store), contextlib.closing(store.seat()) as seat:
             if store.created:
                 logger(__name__).info("created the store", store=store.url)
+            if moved_to := store.service.status().moved_to:
+                raise InvalidStore(
+                    f"{store.url} has been copied to {moved_to}, which may have gone on since. Serve that. To go back "
+                    "to this one all the same, serve a backup of it."
+                )
             while not seat.take():
+                self._heir = True
                 self._say("info", "standby", store=store.url)
                 time.sleep(_LOOK_EVERY)
                 if self._stopping:
@@ -103,7 +111,8 @@ class Server:
 
             beside("seat", lambda: _hold(seat, over))
             store.service.begin_term()
-            gateway = Gateway(self._address, store.service.status().store, self._settings.probation)
+            status = store.service.status()
+            gateway = Gateway(self._address, f"{status.store}/{status.edition}", self._settings.probation, self._heir)
             intake = Intake(gateway)
             desk = Desk(store, intake, self._settings, presence, self._clock)
             term.callback(desk.operations.jobs.tidy, everything=True)
@@ -126,6 +135,7 @@ class Server:
                 raise Deposed("Its hold on the store has ended.")
             desk.serve_some(_LOOK_EVERY / 5)
             was_ready = was_ready or gateway.active
+            self._heir = self._heir or was_ready
             if gateway.rival is not None:
                 raise gateway.rival
             if gateway.channel is None and gateway.attempts:

@@ -8,7 +8,7 @@ from activedata.service.ledger import Ledger
 
 
 def grant(ledger: Ledger, now: int, model: str, id: str, holder: str, token: str, ttl: int) -> int:
-    """Returns the fence. Raises `Claimed` while another claim on the item runs. A retry has the same token."""
+    """Returns the fence. Raises `Claimed` while another claim on the item runs. Only its holder knows the token."""
     ledger.catalog.net(model)
     ledger.items.get(model, id)
     ledger.db.rows("DELETE FROM claims WHERE expires <= ?", now)
@@ -32,10 +32,11 @@ def check(ledger: Ledger, now: int, model: str, id: str, fence: int) -> None:
         )
 
 
-def renew(ledger: Ledger, now: int, model: str, id: str, fence: int, ttl: int) -> None:
-    check(ledger, now, model, id, fence)
+def renew(ledger: Ledger, now: int, model: str, id: str, token: str, ttl: int) -> None:
+    fences = ledger.db.rows("SELECT fence FROM claims WHERE model = ? AND id = ? AND token = ?", model, id, token)
+    check(ledger, now, model, id, fences[0][0] if fences else 0)
     ledger.db.rows("UPDATE claims SET expires = ? WHERE model = ? AND id = ?", now + ttl, model, id)
 
 
-def release(ledger: Ledger, model: str, id: str, fence: int) -> None:
-    ledger.db.rows("DELETE FROM claims WHERE model = ? AND id = ? AND fence = ?", model, id, fence)
+def release(ledger: Ledger, model: str, id: str, token: str) -> None:
+    ledger.db.rows("DELETE FROM claims WHERE model = ? AND id = ? AND token = ?", model, id, token)

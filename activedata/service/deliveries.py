@@ -127,13 +127,16 @@ class Queue:
         self._db.rows("INSERT INTO leases VALUES (?, ?, ?, ?)", self._name, worker, number, _encode(deliveries))
         return Lease(number, deliveries, entries, self._buried)
 
-    def redrive(self, seqs: Iterable[int]) -> int:
-        """Gives dead letters a fresh set of tries, each ahead of its item's later events."""
+    def redrive(self, letters: Iterable[tuple[int, int]]) -> int:
+        """Gives dead letters a fresh set of tries, each ahead of its item's later events.
+
+        Each is named by its seq and the time of its death, so a repeat of this call leaves a second death alone.
+        """
+        sql = "DELETE FROM dead_letters WHERE subscription = ? AND seq = ? AND died = ? RETURNING 1"
         revived = [
             Delivery(seq, entry.item.model, entry.item.id, redriven=True)
-            for seq in seqs
-            if self._db.rows("DELETE FROM dead_letters WHERE subscription = ? AND seq = ? RETURNING 1", self._name, seq)
-            and (entry := self._ledger.entry(seq))
+            for seq, died in letters
+            if self._db.rows(sql, self._name, seq, died) and (entry := self._ledger.entry(seq))
         ]
         leased = {(each.model, each.id) for _, _, body in self._leases() for each in decode_lease(body)}
         refs = {(delivery.model, delivery.id) for delivery in revived} - leased

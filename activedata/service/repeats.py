@@ -64,14 +64,12 @@ def earlier_answer(ledger: Ledger, command: Command, key: Key) -> Entry | None:
             "A repeat must have the same arguments."
         )
     if is_permission(ledger, command):
-        _check_still_covers(ledger, entry)
+        check_still_covers(ledger, entry)
     return entry
 
 
 def is_permission(ledger: Ledger, command: Command) -> bool:
-    net = ledger.catalog.nets.get(command.model)
-    step = net.steps.get(command.name) if net else None
-    return step is not None and ledger.catalog.asks_permission(step)
+    return ledger.catalog.is_permission(command.model, command.name)
 
 
 def refusal_key(key: bytes) -> Key:
@@ -88,7 +86,7 @@ def _first_refusal(ledger: Ledger, command: Command, key: Key) -> Refused:
     return Refused(f"{command.model}.{command.name} was refused at this point of the handler's earlier run.")
 
 
-def _check_still_covers(ledger: Ledger, entry: Entry) -> None:
+def check_still_covers(ledger: Ledger, entry: Entry) -> None:
     """Raises `Stale` if an item that the permission concerned has other content now, or has taken it back."""
     ended = set(entry.detail.ended if entry.detail else ())
     grants, seq = [entry], entry.seq

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import msgspec
 
+from activedata.errors import Stale
 from activedata.net.times import SECOND
-from activedata.service.commands import Outcome, Parked, Request
+from activedata.service import repeats
+from activedata.service.commands import Outcome, Parked, Request, as_refusal
 from activedata.service.ledger import Ledger
 from activedata.service.writer import Writer
 from activedata.store.records import Entry, Record, Refusal
@@ -33,6 +35,10 @@ class Parcel(Record):
     requests: list[Request]
     lasting: bool = False
     """Whether it may come again after a long time, as it may from a spool."""
+    store: str | None = None
+    """In a spool, the store that it was meant for, if that was known."""
+    keyed: bool = False
+    """Whether it is its sender's only parcel and each command has a key. Then only a refusal needs remembering."""
 
 
 def deliver(ledger: Ledger, writer: Writer, parcels: list[Parcel], now: int) -> list[list[list[Outcome]] | None]:
@@ -52,7 +58,7 @@ def deliver(ledger: Ledger, writer: Writer, parcels: list[Parcel], now: int) -> 
         outcomes = _recall(ledger, parcel.requests[:count], known[parcel.sender][1]) if count else []
         outcomes += [next(written) for _ in parcel.requests[count:]]
         results.append(outcomes)
-        if count < len(parcel.requests):
+        if count < len(parcel.requests) and _needs_remembering(parcel, outcomes):
             answers = [[each.seq if type(each) is Entry else each for each in some] for some in outcomes]
             expires = now + (3_650 if parcel.lasting else 7) * _DAY
             rows.append((parcel.sender, parcel.first + len(parcel.requests) - 1, expires, _encode(answers)))
@@ -64,11 +70,29 @@ def deliver(ledger: Ledger, writer: Writer, parcels: list[Parcel], now: int) -> 
     return results
 
 
+def _needs_remembering(parcel: Parcel, outcomes: list[list[Outcome]]) -> bool:
+    """Not if a repeat would get the same answers anyway."""
+    if not any(request.checkpoints or any(c.refusal is None for c in request.commands) for request in parcel.requests):
+        return False
+    return not parcel.keyed or any(type(outcome) is not Entry for some in outcomes for outcome in some)
+
+
 def _recall(ledger: Ledger, requests: list[Request], stored: bytes) -> list[list[Outcome]]:
     """The outcomes of requests that end with the last one applied, as far back as they are kept."""
     answers = _decode(stored)[-len(requests) :]
     lost: list[list[Outcome]] = [[FORGOTTEN] * len(request.commands) for request in requests[: -len(answers)]]
-    return lost + [
-        [ledger.entry(answer) or FORGOTTEN if isinstance(answer, int) else answer for answer in some]
-        for some in answers
-    ]
+    return lost + [[_again(ledger, answer) for answer in some] for some in answers]
+
+
+def _again(ledger: Ledger, answer: Answer) -> Outcome:
+    """A permission that is only now reaching its caller must still be safe to act on."""
+    if not isinstance(answer, int):
+        return answer
+    if (entry := ledger.entry(answer)) is None:
+        return FORGOTTEN
+    try:
+        if ledger.catalog.is_permission(entry.item.model, entry.name):
+            repeats.check_still_covers(ledger, entry)
+    except Stale as error:
+        return as_refusal(error)
+    return entry

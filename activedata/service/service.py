@@ -9,7 +9,18 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from activedata.errors import InvalidInput
 from activedata.net import notation
-from activedata.service import backlog, claims, firing, parking, queries, retention, revisions, senders, subscriptions
+from activedata.service import (
+    alarms,
+    backlog,
+    claims,
+    firing,
+    parking,
+    queries,
+    retention,
+    revisions,
+    senders,
+    subscriptions,
+)
 from activedata.service.clock import Clock
 from activedata.service.commands import Outcome, Request
 from activedata.service.deliveries import Lease, Policy, Queue, Report
@@ -34,6 +45,10 @@ class Status(Record):
     now: int
     retention: int | None
     parked: int
+    edition: str
+    copied_at: int
+    """The seq at which this edition was copied from another."""
+    moved_to: str
 
 
 def _transaction(write: bool) -> Callable[[Operation[Arguments, Result]], Operation[Arguments, Result]]:
@@ -57,7 +72,7 @@ def _transaction(write: bool) -> Callable[[Operation[Arguments, Result]], Operat
                     raise
                 finally:
                     ledger.busy = False
-                changed = ledger.seq != seq
+                changed, self.committed = ledger.seq != seq, ledger.seq
             if changed:
                 self._on_change()
             return result
@@ -86,6 +101,8 @@ class Service:
     ) -> None:
         self.lock = threading.RLock()
         self.ledger = Ledger(db)
+        self.committed = 0
+        """The last seq that is known to be on disk."""
         self._roll = roll
         self._now = clock.microseconds
         self._on_change = on_change
@@ -121,19 +138,21 @@ class Service:
         return claims.grant(self.ledger, self._now(), model, id, holder, token, ttl)
 
     @_writes
-    def renew(self, model: str, id: str, fence: int, ttl: int) -> None:
-        claims.renew(self.ledger, self._now(), model, id, fence, ttl)
+    def renew(self, model: str, id: str, token: str, ttl: int) -> None:
+        claims.renew(self.ledger, self._now(), model, id, token, ttl)
 
     @_writes
-    def release(self, model: str, id: str, fence: int) -> None:
-        claims.release(self.ledger, model, id, fence)
+    def release(self, model: str, id: str, token: str) -> None:
+        claims.release(self.ledger, model, id, token)
 
     # Reading
 
     @_reads
     def status(self) -> Status:
-        [(store, keep, parked)] = self.ledger.db.rows("SELECT store, retention, parked FROM head")
-        return Status(store, self.ledger.seq, self._now(), keep, parked)
+        [(store, *rest)] = self.ledger.db.rows(
+            "SELECT store, retention, parked, edition, copied_at, moved_to FROM head"
+        )
+        return Status(store, self.ledger.seq, self._now(), *rest)
 
     @_reads
     def models(self) -> list[tuple[str, str]]:
@@ -208,9 +227,9 @@ class Service:
         return backlog.dead_letters(self.ledger, name, after)
 
     @_writes
-    def redrive(self, name: str, seqs: list[int], *, user: str = "") -> int:
+    def redrive(self, name: str, letters: list[tuple[int, int]], *, user: str = "") -> int:
         subscriptions.check_owner(subscription := subscriptions.get(self.ledger, name), user)
-        return Queue(self.ledger, subscription, self._now()).redrive(seqs)
+        return Queue(self.ledger, subscription, self._now()).redrive(letters)
 
     # Workers
 
@@ -265,6 +284,15 @@ class Service:
     @_writes
     def prune(self, state: retention.Pruning) -> retention.Pruning:
         return retention.step(self.ledger, state)
+
+    @_writes
+    def set_alarm(self, id: str, message: str | None) -> None:
+        """Raises an alarm of the service's own or, with no message, clears it."""
+        turn = self._writer.turn(self._now())
+        if message is None:
+            alarms.clear_alarm(turn, id)
+        else:
+            alarms.raise_alarm(turn, id, message)
 
     @_writes
     def forget_senders(self) -> None:

@@ -115,7 +115,7 @@ class Writer:
         if command.deferred and repeats.is_permission(ledger, command):
             raise InvalidInput(
                 f"{command.model}.{command.name} is a permission, so its answer must be waited for: "
-                "use publish, not submit."
+                "it cannot be submitted, spooled or queued."
             )
         verb = _VERBS.get(command.name, firing.fire) if command.park is None else parking.fire_or_park
         if ledger.next_expiry == NEVER:

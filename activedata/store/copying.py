@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from activedata.errors import AlreadyExists, Stale, Unavailable
 from activedata.store.database import Database, Progress, Row
 from activedata.store.postgres_dialect import Table, tables
+from activedata.store.schema import NEW_EDITION
 from activedata.store.sqlite import SQLite, new_backup
 
 _PAGE = 1_000
@@ -47,6 +49,9 @@ def copy(
                 "Stop its publishers, watchers and handlers, and try again."
             )
         target.commit()
+        if source.rows("SELECT 1 FROM head WHERE term > 0"):  # so a forgotten service cannot take its clients back
+            source.rows("UPDATE head SET moved_to = ?", target.name)
+            source.commit()
     finally:
         source.rollback()
         target.rollback()
@@ -71,6 +76,7 @@ def transfer(source: Database, target: Database, progress: Progress) -> None:
             written += _digest([page])
         if _digest(counted(_pages(target, table))) != written:
             raise Unavailable(f"The copy of the table {table.name} differs from the original, so nothing was copied.")
+    target.rows(NEW_EDITION, uuid.uuid4().hex[:12])
 
 
 @contextlib.contextmanager

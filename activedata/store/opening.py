@@ -11,7 +11,7 @@ from activedata.store.database import Database
 from activedata.store.sqlite import SQLite
 
 # A mistyped URL, or libpq's other notation. As a file's name it would be shown, password and all.
-_NEARLY_POSTGRES = re.compile(r"^\s*postgres(ql)?(:|//)|(^|\s)password\s*=", re.IGNORECASE)
+_NEARLY_A_URL = re.compile(r"^\s*(postgres(ql)?|amqps?)(:|//)|^[^/]+:[^/]*@|(^|\s)password\s*=", re.IGNORECASE)
 
 
 def open_store(store: str | Path, *, create: bool) -> Database:
@@ -25,9 +25,11 @@ def path_of(store: str | Path) -> Path | None:
     scheme, is_url, _ = str(store).partition("://")
     if is_url and scheme in ("postgresql", "postgres"):
         return None
-    if is_url or _NEARLY_POSTGRES.search(scheme):
+    if is_url or _NEARLY_A_URL.search(scheme):
         shown = f"{scheme}://" if scheme.replace("+", "").isalnum() else "that"
-        raise InvalidStore(f"A store is a file's path or a postgresql:// URL, and {shown} is neither.")
+        raise InvalidStore(
+            f"A store is a file's path or a postgresql:// URL, and {shown} is neither. A broker is amqp://."
+        )
     if str(store) in ("", ":memory:") or "\x00" in str(store):
         raise InvalidStore(f"{quote(str(store))} is not a file's path. For a throwaway store, use activedata.testing.")
     return Path(os.path.expanduser(store))

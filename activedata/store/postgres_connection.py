@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import select
 import struct
 import weakref
@@ -224,6 +225,8 @@ def _connect(address: Address) -> psycopg.Connection[Any]:
     except (psycopg.Error, UnicodeError) as error:
         reason = _one_line(str(error)).removeprefix("connection failed: ")
     # Raised out here so that it has no context: psycopg's error carries the connection, and that the password.
+    if re.search(r"authentication failed|no password supplied|pg_hba\.conf|does not exist", reason):
+        raise InvalidStore(f"The server turned down {address.name}: {reason}.")  # and waiting will not help
     raise Failure(f"Cannot reach the store {address.name}: {reason}.")
 
 

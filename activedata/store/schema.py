@@ -3,9 +3,18 @@
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"AcDa")
 
+NEW_EDITION = (
+    "UPDATE head SET edition = ?, moved_to = '', term = 0, copied_at = "
+    "(SELECT coalesce(max(last), 0) FROM (SELECT max(last) AS last FROM log UNION SELECT saved FROM head) AS ends)"
+)
+"""Run on a copy, with a random name, so that it can be told from its original once the two have parted ways."""
+
 TABLES = """
 CREATE TABLE head (
     store TEXT NOT NULL,
+    edition TEXT NOT NULL DEFAULT 'first',
+    copied_at INTEGER NOT NULL DEFAULT 0,
+    moved_to TEXT NOT NULL DEFAULT '',
     saved INTEGER NOT NULL DEFAULT 0,
     term INTEGER NOT NULL DEFAULT 0,
     epoch INTEGER NOT NULL DEFAULT 0,

@@ -165,6 +165,8 @@ class SQLite:
         with new_backup(target) as draft:
             with contextlib.closing(sqlite3.connect(draft)) as copy:
                 self._open().backup(copy, pages=4_096, progress=lambda _, left, total: progress(total - left, total))
+                with copy:
+                    copy.execute(schema.NEW_EDITION, [uuid.uuid4().hex[:12]])
             draft.chmod(self.path.stat().st_mode & 0o777)
 
     def attendance(self) -> FileAttendance:

@@ -37,8 +37,8 @@ class Caller(Link):
         super().__init__(address, "activedata client", _HEARTBEAT)
         self.workers: frozenset[str] = frozenset()
         """Those to show as alive."""
-        self.store: str | None = None
-        """The store that first answered. No other may take its place unnoticed."""
+        self.seen: wire.Landmark | None = None
+        """No store that lacks what this client has seen may take the place of its own unnoticed."""
         self._exchange = address.name("requests")
         self._queue = ""
         self._numbers = itertools.count(1)
@@ -131,7 +131,7 @@ class Caller(Link):
             content_type=wire.CONTENT_TYPE,
             type=operation,
             user_id=self.address.user,
-            app_id=self.store,
+            app_id=str(self.seen) if self.seen else None,
             reply_to=number and self._queue,
             correlation_id=number,
             expiration=str(int(ttl * 1_000) + 1),
@@ -143,7 +143,8 @@ class Caller(Link):
             self._publish(channel, wire.BEAT, wire.encode((list(self.workers),)), None, 5)
 
     def _answered(self, channel: Channel, method: object, properties: pika.BasicProperties, body: bytes) -> None:
-        self.store = self.store or str(properties.app_id)
+        if properties.type != wire.ERROR:
+            self.seen = wire.Landmark.parse(properties.app_id)
         self._hear(properties, str(properties.type), body)
 
     def _hear(self, properties: pika.BasicProperties, kind: str, body: bytes) -> None:

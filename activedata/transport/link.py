@@ -17,7 +17,6 @@ import pika
 import pika.exceptions
 from pika.channel import Channel
 
-from activedata.logs import logger
 from activedata.transport.address import Address
 from activedata.transport.interface import Monitor
 
@@ -95,14 +94,14 @@ class Link:
     def _run(self) -> None:
         pause = 0.05
         while not self._closing.is_set():
-            connection = pika.SelectConnection(self._parameters, self._connected, self._ended, self._ended)
-            with self.changed:
-                self._connection = connection
+            connection = None
             try:
+                connection = pika.SelectConnection(self._parameters, self._connected, self._ended, self._ended)
+                with self.changed:
+                    self._connection = connection
                 if not self._closing.is_set():
                     connection.ioloop.start()
             except Exception as error:  # noqa: BLE001 - a new connection is the remedy for anything
-                logger(__name__).exception("the connection to the broker failed")
                 self.trouble = f"The connection to the broker {self.address} failed: {error!r}."
             with self.changed:
                 was_ready, self.channel, self._connection, self.blocked = self.channel is not None, None, None, None
@@ -110,7 +109,9 @@ class Link:
                 self.changed.notify_all()
             if was_ready:
                 self.lost()
-            connection.ioloop.close()
+            if connection is not None:
+                with contextlib.suppress(Exception):
+                    connection.ioloop.close()
             pause = 0.05 if was_ready else min(2 * pause, _LONGEST_PAUSE)
             self._closing.wait((5 if self.denied else pause) * random.uniform(0.5, 1))
 
@@ -143,13 +144,16 @@ class Link:
             error, pika.exceptions.ProbableAuthenticationError | pika.exceptions.ProbableAccessDeniedError
         )
         if isinstance(error, ssl.SSLCertVerificationError):
-            self.trouble = f"The certificate of the broker {self.address} cannot be trusted: {error.verify_message}."
+            reason = error.verify_message.rstrip(".")
+            self.trouble = f"The certificate of the broker {self.address} cannot be trusted: {reason}."
             self.denied = True
         elif refusal and ("ACCESS_REFUSED" in str(error) or "NOT_ALLOWED" in str(error)):  # and not a mere cut
             what = "the user or the password" if "ACCESS_REFUSED" in str(error) else "this user that virtual host"
             self.trouble, self.denied = f"The broker {self.address} refused {what}.", True
         elif not isinstance(error, pika.exceptions.ConnectionClosedByClient):
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            if isinstance(error, pika.exceptions.FrameTooLargeError | pika.exceptions.IncompatibleProtocolError):
+                cause = "it does not speak AMQP there. If that port is for TLS, write amqps://"
             self.trouble, self.denied = f"The broker {self.address} is out of reach: {cause.rstrip('.')}.", False
         connection.ioloop.stop()
 

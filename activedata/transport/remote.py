@@ -26,7 +26,6 @@ from activedata.transport.address import Address
 from activedata.transport.caller import Caller
 from activedata.transport.interface import Bell, Check, Health
 
-_CHANGES = frozenset({"deliver", "register", "claim", "renew", "subscribe", "unsubscribe", "redrive", "retain"})
 _WATCH_AGAIN = 2.0
 _GLANCE, _GLANCE_AGAIN = 0.25, 30.0
 _SKEW = 5.0
@@ -51,7 +50,9 @@ class Remote:
         _open.add(self)
 
     def call(self, operation: str, *arguments: Any, timeout: float | None = None) -> Any:
-        body = self.caller.ask(operation, wire.encode(arguments), timeout or self.timeout, operation in _CHANGES)
+        body = self.caller.ask(
+            operation, wire.encode(arguments), timeout or self.timeout, wire.OPERATIONS[operation].changes
+        )
         return wire.decode_result(operation, body)
 
     def write(self, requests: list[Request]) -> list[list[Outcome]]:

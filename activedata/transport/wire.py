@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import typing
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -37,6 +38,23 @@ PULSE = "pulse"
 
 class Forgotten(ActiveDataError):
     """The service does not know this worker, as after a restart. The client introduces it again."""
+
+
+class Landmark(NamedTuple):
+    """How far a client has seen a store get. Each answer carries one, and each request the latest back."""
+
+    store: str
+    edition: str
+    """Tells a store from its copies and backups."""
+    seq: int
+
+    def __str__(self) -> str:
+        return f"{self.store}/{self.edition}/{self.seq}"
+
+    @classmethod
+    def parse(cls, text: object) -> Landmark | None:
+        match = re.fullmatch(r"(\w+)/(\w+)/([0-9]{1,19})", str(text))
+        return cls(match[1], match[2], int(match[3])) if match else None
 
 
 class Description(Record):
@@ -70,40 +88,28 @@ _OWN: dict[str, tuple[tuple[Any, ...], Any]] = {
     "download": ((str, int), bytes),
     BEAT: ((list[str],), None),
 }
-_SERVICE = [
-    "tick",
-    "register",
-    "claim",
-    "renew",
-    "release",
-    "status",
-    "models",
-    "item",
-    "lifecycle",
-    "enabled",
-    "members",
-    "sources",
-    "find",
-    "trace",
-    "read",
-    "entry",
-    "checkpoint",
-    "outcome",
-    "subscribe",
-    "unsubscribe",
-    "backlogs",
-    "explain",
-    "dead_letters",
-    "redrive",
-    "attend",
-    "leave",
-    "poll",
-    "exchange",
-    "retain",
-    "begin_pruning",
-    "prune",
-]
-OPERATIONS = frozenset({*_OWN, *_SERVICE})
+
+
+class Operation(NamedTuple):
+    right: str | None
+    """What its user needs in any case. Others depend on the arguments."""
+    changes: bool
+    """Whether it matters to the caller if it was carried out unanswered."""
+
+
+def _each(names: str, right: str | None, changes: bool) -> dict[str, Operation]:
+    return dict.fromkeys(names.split(), Operation(right, changes))
+
+
+OPERATIONS = {
+    **_each("status describe models item lifecycle enabled members sources find trace entry", None, changes=False),
+    **_each("checkpoint outcome backlogs explain dead_letters watch tick", None, changes=False),
+    **_each("deliver register claim renew release unsubscribe redrive", None, changes=True),
+    **_each(f"read attend poll exchange leave {BEAT}", "subscribe", changes=False),
+    **_each("subscribe", "subscribe", changes=True),
+    **_each("verify backup download", "admin", changes=False),
+    **_each("retain begin_pruning prune", "admin", changes=True),
+}
 
 _FAILURES = Forgotten, errors.InvalidStore, errors.Unavailable, errors.OutcomeUnknown
 """The errors that are no refusal, each before its base class."""

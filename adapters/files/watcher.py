@@ -15,7 +15,7 @@ from pathlib import Path
 
 import attrs
 
-from activedata import Client, Event, InvalidInput, InvalidModel, NotEnabled, OutcomeUnknown, Unavailable
+from activedata import Client, Event, InvalidInput, InvalidModel, InvalidStore, NotEnabled, OutcomeUnknown, Unavailable
 from activedata.adapters.files.folder import Folder
 from activedata.adapters.files.hints import Hints
 from activedata.adapters.files.locations import Locations
@@ -131,6 +131,8 @@ class Watcher:
             while not self._stop.is_set():
                 try:
                     self._round(hints, pool)
+                except InvalidStore:  # what it knows of the files may no longer be what the store does
+                    raise
                 except (Unavailable, OutcomeUnknown) as error:
                     logger(__name__).warning("the store is unavailable", error=str(error), retry_in=pause)
                     self._reset()

@@ -64,7 +64,8 @@ def test_publishing_is_limited_by_model_and_a_forbidden_entry_spoils_no_other(ad
         batch.create("storage", "1")
         batch.publish("archive.verify", "tape")
         batch.link(("storage", "1"), ("archive", "tape"))
-    assert [type(result).__name__ for result in batch.results] == ["Event", "Forbidden", "Forbidden"]
+        batch.annotate("storage", "1", part_of=[("archive", "tape")])
+    assert [type(result).__name__ for result in batch.results] == ["Event"] + ["Forbidden"] * 3
     for attempt in (lambda: bob.claim("storage", "1"), lambda: bob.submit("storage.write", "1").result(10)):
         with pytest.raises(Forbidden):
             attempt()
@@ -93,11 +94,13 @@ def test_no_user_can_take_or_acknowledge_anothers_events(ad, ann, bob):
     for attempt in (
         lambda: bob.on("storage.create", name="anns"),
         lambda: bob.unsubscribe("anns"),
-        lambda: service.redrive("anns", [1]),
+        lambda: service.redrive("anns", [(1, 0)]),
         lambda: service.exchange("worker", "anns", [1], 10, [0, 0]),
     ):
         with pytest.raises(Forbidden, match='belongs to the user "ann"'):
             attempt()
+    with pytest.raises(Forbidden, match="kept for the service's own relay"):
+        bob.subscribe(name="activedata-events")
     assert (ann.drain().handled, len(seen)) == (1, 1)
     ad.unsubscribe("anns")  # an administrator may
 
@@ -133,11 +136,12 @@ def test_the_broker_keeps_one_user_from_anothers_messages(service, rabbitmq, ann
             attempt(plain)
 
 
-def test_the_service_answers_only_to_the_senders_own_queue(service, rabbitmq, plain, replies, caplog):
+@pytest.mark.parametrize(("user", "logged"), [("bob", "The reply_to of the user"), (None, "has no user_id")])
+def test_the_service_answers_only_to_the_senders_own_queue(service, rabbitmq, plain, replies, caplog, user, logged):
     with Plain(rabbitmq, "bob") as bob:
         properties = {"type": "status", "content_type": wire.CONTENT_TYPE, "correlation_id": "1", "reply_to": replies}
-        bob.send(f"{service.deployment}.requests", msgpack.packb([]), **properties)
-        eventually(lambda: "The reply_to of the user" in caplog.text)
+        bob.send(f"{service.deployment}.requests", msgpack.packb([]), user_id=user, **properties)
+        eventually(lambda: logged in caplog.text)
     service.client.status()
     assert plain.channel.basic_get(replies)[0] is None
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import signal
 import socket
 import sys
@@ -10,12 +11,15 @@ import time
 import uuid
 
 import pytest
+from click.testing import CliRunner
 
 import activedata
+from activedata.cli import main
 from activedata.server import Settings
 from tests.cli.terminal import Terminal
 from tests.models import ARCHIVE, STORAGE, written
 from tests.servers.process import Process, free_port
+from tests.servers.proxy import Proxy
 from tests.support import eventually
 
 pytestmark = pytest.mark.slow
@@ -97,7 +101,7 @@ def test_a_service_with_another_store_cannot_join_a_deployment(serve, url, tmp_p
     serve(tmp_path / "right.db", url)
     wrong = serve(tmp_path / "wrong.db", url, until=None)
     assert (wrong.returncode, "ready" in logged(wrong)) == (5, False)
-    assert "A service with another store is answering" in wrong.log.read_text()
+    assert "A service with another store, or a copy of this one, is answering" in wrong.log.read_text()
 
 
 def test_a_wrong_password_ends_it_and_is_never_shown(serve, rabbitmq, tmp_path, monkeypatch):
@@ -169,3 +173,67 @@ def test_a_backup_can_be_taken_through_the_broker(ad, tmp_path):
     ad.backup(tmp_path / "copy.db")
     with activedata.connect(tmp_path / "copy.db", create=False) as copy:
         assert copy.verify() == activedata.Verified(2, 1, ())
+
+
+def test_a_service_on_a_copy_answers_nothing_even_while_the_real_one_is_stalled(serve, url, rabbitmq, tmp_path):
+    with Proxy(rabbitmq.port) as proxy, activedata.connect(url) as ad:
+        serve(tmp_path / "real.db", proxy.url(url) + "&heartbeat=60")
+        ad.register(STORAGE, ARCHIVE)
+        ad.backup(tmp_path / "copy.db")
+        proxy.freeze()
+        copy = serve(tmp_path / "copy.db", url, until="another service still holds this deployment; waiting")
+        proxy.thaw()
+        written(ad, "1")
+        eventually(lambda: not copy.running)
+        assert (copy.returncode, "ready" in logged(copy)) == (5, False)
+    with activedata.connect(tmp_path / "copy.db") as untouched:
+        assert untouched.status().seq == 0
+
+
+def test_clients_go_on_through_a_move_and_the_old_store_is_not_served_again(service, ad, serve, url, postgres):
+    written(ad, "1")
+    service.stop()
+    service.store = postgres.database()
+    activedata.copy_store(service.path, service.store)
+    service.start()
+    assert ad.publish("storage.replicate", "1").seq == 3
+    old = serve(service.path, url, until=None)
+    assert old.returncode == 5 and "has been copied to postgresql://" in old.log.read_text()
+
+
+def test_a_client_that_has_seen_more_than_a_restored_store_is_turned_away(service, ad, tmp_path):
+    ad.backup(tmp_path / "backup.db")
+    written(ad, "lost")
+    service.stop()
+    service.store = tmp_path / "backup.db"
+    service.start()
+    for id in "12":  # so that the restored store is further on than the client
+        written(service.connect(), id)
+    for attempt in (lambda: ad.create("storage", "3"), ad.run):
+        with pytest.raises(activedata.InvalidStore, match="has seen event 2, which the store no longer has"):
+            attempt()
+
+
+def test_a_database_that_turns_it_down_ends_it(serve, url, postgres):
+    service = serve(re.sub(r":[^:@]*@", ":hunter2@", postgres.database()), url, until=None)
+    said = service.log.read_text()
+    assert service.returncode == 5 and "authentication failed" in said and "hunter2" not in said
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "status --url amqp:/ann:hunter2@host",
+        "status --url ann:hunter2@host:5672",
+        "status amqp://ann:hunter2@host",
+        "register amqp://ann:hunter2@host",
+        "backup postgresql://ann:hunter2@host/db",
+        "serve --config postgresql://ann:hunter2@host/db",
+    ],
+    ids=range(6),
+)
+def test_a_url_in_the_wrong_place_does_not_show_its_password(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    activedata.connect().close()
+    result = CliRunner().invoke(main, line.split())
+    assert result.exit_code in (2, 5) and "hunter2" not in result.output

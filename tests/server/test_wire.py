@@ -57,7 +57,6 @@ def test_a_parcel_applies_once_and_one_that_was_overtaken_never(ad, call):
         ("status", [], {"content_type": "application/json"}, "JSON goes to the exchange"),
         ("stauts", [], {}, 'Did you mean "status"'),
         ("begin_term", [], {}, "no operation"),
-        ("status", [], {"user_id": None}, "has no user_id"),
         ("status", [], {"app_id": "another store"}, "another store"),
         ("deliver", bytes(wire.REQUEST_BYTES + 1), {}, "the limit is 16,252,928"),
         ("deliver", parcel(first=0), {}, "A parcel's number"),

@@ -32,7 +32,8 @@ def url(postgres):
 
 def contents(store):
     with contextlib.closing(open_store(store, create=False)) as db:
-        return {table.name: sorted(db.rows(f"SELECT * FROM {table.name}")) for table in tables()}
+        found = {table.name: sorted(db.rows(f"SELECT * FROM {table.name}")) for table in tables()}
+    return found | {"head": [row[:1] + row[3:] for row in found["head"]]}  # each copy is an edition of its own
 
 
 def is_empty(store):

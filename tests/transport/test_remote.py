@@ -4,12 +4,13 @@ import logging
 import multiprocessing
 import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import activedata
-from activedata import InvalidStore, OutcomeUnknown, Unavailable
-from tests.models import ARCHIVE, STORAGE, written
+from activedata import InvalidStore, OutcomeUnknown, Stale, Unavailable
+from tests.models import ARCHIVE, STORAGE, archived, written
 from tests.support import eventually
 
 
@@ -156,3 +157,19 @@ def test_an_outage_of_the_database_is_never_taken_for_a_refusal(postgres, ad, fa
     finally:
         postgres.start()
     assert ad.publish("storage.replicate", "1").seq == 3
+
+
+@pytest.mark.slow
+def test_a_permission_whose_answer_was_lost_is_judged_again_when_it_arrives(ad, far, proxy):
+    client = far()
+    written(client, "1")
+    archived(client, "1", "tape")
+    proxy.freeze(requests=False)
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(client.publish, "storage.delete", "1")
+        eventually(lambda: not ad.item("storage", "1").live)
+        written(ad, "1")
+        proxy.cut()
+        proxy.thaw()
+        with pytest.raises(Stale, match="does not cover the newer content"):
+            asking.result()

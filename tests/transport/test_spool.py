@@ -1,13 +1,15 @@
 """Publishing that must not wait."""
 
+import contextlib
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import activedata
-from activedata import InvalidInput, Unavailable, limits
-from tests.models import archived, written
+from activedata import InvalidInput, NotEnabled, Unavailable, limits
+from tests.models import ARCHIVE, STORAGE, archived, written
 from tests.support import eventually
 
 pytestmark = pytest.mark.slow
@@ -61,7 +63,7 @@ def test_what_programs_leave_in_the_spool_is_sent_first_by_the_next(service, ad)
     with service.connect() as later:
         later.publish("storage.replicate", "1", facts={"n": 40})
     assert arrived(ad) == list(range(41))
-    assert list((service.path.parent / "spool").glob("*/*")) == []
+    assert [path for path in (service.path.parent / "spool").glob("*/*") if path.is_dir()] == []
 
 
 def test_commands_that_were_applied_unanswered_and_then_spooled_apply_once(service, ad, far, proxy):
@@ -112,3 +114,46 @@ def test_a_permission_is_never_granted_out_of_the_spool(service, ad):
         with pytest.raises(InvalidInput, match="is a permission"):
             receipt.result(30)
     assert ad.item("storage", "1").live
+
+
+def test_a_permission_does_not_overtake_what_another_program_left_in_the_spool(service, ad):
+    archived(ad, "1", "tape")
+    service.stop()
+    with activedata.connect(service.url) as editor:
+        editor.submit("storage.rewrite", "1")
+    service.start()
+    with pytest.raises(NotEnabled):
+        ad.publish("storage.delete", "1")
+    assert ad.item("storage", "1").version == 2
+
+
+def test_a_spool_does_not_drain_into_another_store(service, ad, tmp_path):
+    service.stop()
+    submit(ad, [0])
+    ad.close()
+    with activedata.connect(tmp_path / "other.db") as other:
+        other.register(STORAGE, ARCHIVE)
+        written(other, "1")
+    service.store = tmp_path / "other.db"
+    service.start()
+    (later := service.connect()).flush()
+    assert arrived(later) == []
+    assert "meant for another store" in later.examine()[-1].detail
+
+
+def test_whatever_submit_takes_while_the_client_is_closing_arrives(service, ad):
+    client, taken = service.connect(), []
+
+    def keep_submitting(first):
+        with contextlib.suppress(Unavailable):
+            for number in range(first, first + 300):
+                submit(client, [number])
+                taken.append(number)
+
+    with ThreadPoolExecutor() as pool:
+        for first in (0, 1_000, 2_000):
+            pool.submit(keep_submitting, first)
+        eventually(lambda: taken)
+        client.close()
+    service.connect().flush()
+    assert sorted(arrived(ad)) == sorted(taken)
