@@ -48,7 +48,8 @@ class Access:
         return [pattern for pattern, users in self.publishers.items() if _among(user, users)]
 
     def check_publish(self, user: str, model: str) -> None:
-        if not any(fnmatch.fnmatchcase(model, pattern) for pattern in self.patterns(user)):
+        patterns = self.patterns(user)
+        if "*" not in patterns and not any(fnmatch.fnmatchcase(model, pattern) for pattern in patterns):
             raise Forbidden(
                 f"The user {quote(user)} may not publish to {quote(model)}: access.publish does not list it."
             )

@@ -13,6 +13,7 @@ A lease is one row however many events it holds, so the usual path costs one sma
 
 from __future__ import annotations
 
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -123,7 +124,7 @@ class Queue:
         self._db.rows(sql, self.position, self._name, self.position)
         if not deliveries:
             return Lease(buried=self._buried)
-        number = self._ledger.serial()
+        number = secrets.randbits(62)
         self._db.rows("INSERT INTO leases VALUES (?, ?, ?, ?)", self._name, worker, number, _encode(deliveries))
         return Lease(number, deliveries, entries, self._buried)
 

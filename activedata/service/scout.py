@@ -6,14 +6,13 @@ it, and now and then moves its position over the stretch in which it found nothi
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
 from activedata.service import subscriptions
 from activedata.service.ledger import Ledger
 from activedata.service.subscriptions import Subscription
-from activedata.store.records import Record
+from activedata.store.records import Entry, Record
 
 _SCAN = 2_048
 
@@ -124,7 +123,7 @@ class Scout:
         end = min(ledger.seq, cursor + _SCAN, *(other for other in self._quiet if other > cursor))
         entries = ledger.log.between(cursor, end)
         group, by_tag = self._quiet[cursor], self._by_tag
-        matcher = functools.cache(lambda name: subscriptions.matcher(ledger, self._known[name].filter))
+        matchers: dict[str, Callable[[Entry], bool]] = {}
         untagged = [name for name in by_tag.get(None, ()) if name in group]
         for entry in entries:
             candidates = untagged
@@ -132,7 +131,9 @@ class Scout:
                 if tag in by_tag:
                     candidates = candidates + by_tag[tag]
             for name in candidates:
-                if name in group and matcher(name)(entry):
+                if name in group and name not in matchers:
+                    matchers[name] = subscriptions.matcher(ledger, self._known[name].filter)
+                if name in group and matchers[name](entry):
                     group.remove(name)
                     self._hot[name] = entry.seq - 1
             if not group:

@@ -79,7 +79,7 @@ CREATE TABLE subscriptions (
 CREATE TABLE leases (
     subscription TEXT NOT NULL, worker TEXT NOT NULL, number INTEGER NOT NULL, body BLOB NOT NULL,
     PRIMARY KEY (subscription, worker)
-);
+) WITHOUT ROWID;
 CREATE TABLE held (
     subscription TEXT NOT NULL, seq INTEGER NOT NULL, model TEXT NOT NULL, id TEXT NOT NULL,
     front INTEGER NOT NULL, due INTEGER NOT NULL, body BLOB NOT NULL,

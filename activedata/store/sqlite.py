@@ -218,7 +218,7 @@ class SQLite:
         try:
             connection.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -65536;"
-                "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 134217728"
+                "PRAGMA journal_size_limit = 134217728"
             )
         except sqlite3.Error as error:
             connection.close()

@@ -7,6 +7,7 @@ import statistics
 import sys
 import threading
 import time
+import warnings
 
 import pika
 
@@ -56,7 +57,8 @@ def handled(folder):
 
 def _channel(url, queue, on_message):
     """A bare pika channel with an exclusive classic queue, the kind that requests and answers use."""
-    connection = pika.BlockingConnection(pika.URLParameters(url))
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # it has no thread, so is the fastest
+        connection = pika.BlockingConnection(pika.URLParameters(url))
     channel = connection.channel()
     channel.queue_declare(queue, exclusive=True)
     channel.basic_consume(queue, on_message, auto_ack=True)
