@@ -21,7 +21,7 @@ lint: $(VENV)/.developed
 	rm -rf build/shape && mkdir -p build/shape/activedata
 	cd build/shape/activedata && ln -s ../../../activedata/* ../../../taggers ../../../adapters .
 	cd build/shape && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p activedata
-	cd build/shape && ../../$(BIN)/lint-imports --no-logo --config ../../pyproject.toml --no-cache
+	cd build/shape && ../../$(BIN)/lint-imports --no-logo --no-cache ../../pyproject.toml
 
 format: $(VENV)/.developed
 	$(BIN)/ruff check --fix-only .

@@ -25,7 +25,7 @@ LOOP.append(LOOP)
         ({"id": Path("a")}, "not PosixPath"),
         ({"tags": "jpg"}, r'tags must be a list, not a string: write \["jpg"\]'),
         ({"tags": [["jpg"]]}, "A tag must be a string"),
-        ({"tags": map(str, range(300))}, "the limit is 256"),
+        ({"tags": [str(number) for number in range(300)]}, "the limit is 256"),
         ({"remove_tags": "jpg"}, "remove_tags must be a list"),
         ({"facts": [1]}, "facts must be a mapping"),
         ({"facts": {"a": {1: 2}}}, "A name in facts.a must be a string"),

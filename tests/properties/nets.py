@@ -73,6 +73,9 @@ def random_command(rng, world):
     if world.keys and chance(0.1):
         return rng.choice(list(world.keys.values()))[0]
     options = {"key": f"k{rng.randrange(40)}"} if chance(0.25) else {}
+    if chance(0.15) and (joins := useful_memberships(world)):
+        member, parent = rng.choice(joins)
+        return "annotate", member, options | {"part_of": [parent]}
     if chance(0.08):
         return "link", (end(), end()), options
     if chance(0.07):
@@ -103,6 +106,21 @@ def random_command(rng, world):
     if step.starts:
         options |= {"new_id": rng.choice(IDS), "overwrite": chance(0.7), "new_facts": random_facts(rng)}
     return "publish", (f"{model}.{step.name}", id), options
+
+
+def useful_memberships(world):
+    """Members that would count for a transition of their parent. Chance alone seldom brings those together."""
+    live = [version for version in world.versions.values() if version.live]
+    return [
+        (member.ref[:2], parent.ref[:2])
+        for parent in live
+        for step in world.models[parent.ref[0]].transitions
+        for place, _ in step.members
+        for member in live
+        if member is not parent
+        and parent.ref not in member.parents
+        and place in [f"{member.ref[0]}.{token.place}" for token in member.tokens]
+    ]
 
 
 def random_facts(rng):

@@ -91,10 +91,9 @@ class World:
         key = options.pop("key", None)
         if key in self.keys and self.keys[key][1] not in self.pruned:
             first, position, fired = self.keys[key]
-            moved = any(self.newest(*ref[:2]).ref != ref for ref in fired)
             if first != command:
                 raise RefusalError("KeyReused")
-            if verb == "publish" and self.asks_permission(arguments[0]) and moved:
+            if verb == "publish" and self.asks_permission(arguments[0]) and not self._covers(arguments[0], fired):
                 raise RefusalError("Stale")
             return position
         try:
@@ -103,9 +102,28 @@ class World:
             self.restore(before)
             raise
         if key:
-            fired = [happening.ref for happening in self.log[len(before[-1]) :] if happening.name != "create"]
+            fired = [
+                happening for happening in self.log[len(before[-1]) :] if happening.name not in ("create", "overdue")
+            ]
             self.keys[key] = command, len(before[-1]), fired
         return len(before[-1])
+
+    def _covers(self, transition, fired):
+        """Whether a permission is still safe to act on: same content, not taken back, and the others still there."""
+        for happening in fired:
+            item = self.newest(*happening.ref[:2])
+            moved = {t.replica: t.place for t in happening.produced}.items() - {
+                (t.replica, t.place) for t in happening.consumed
+            }
+            now = {t.replica: t.place for t in item.tokens}
+            if item.ref != happening.ref or any(now.get(n, place) not in (place, TERMINATED) for n, place in moved):
+                return False
+        step, item = self.step(transition), self.newest(*fired[0].ref[:2])
+        if len(fired) > 1 or step.changes or item.forgotten:
+            return True
+        return all(self._marked(item, place) >= weight for place, weight in step.requires if "." in place) and all(
+            self._marked(item, place) < weight for place, weight in step.unless if "." in place
+        )
 
     def refuse(self, verb, arguments, options):
         model, id = arguments[0][:2] if "link" in verb else (arguments[0].split(".")[0], arguments[1])
