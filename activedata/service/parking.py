@@ -127,19 +127,23 @@ def _affected(turn: Turn, entries: Sequence[Entry]) -> set[Ref]:
         versions = [entry.item]
         if entry.item.key == entry.seq:  # the version that it superseded has left a life cycle
             versions += turn.items.past(entry.item.model, entry.item.id, entry.item.number - 1, entry.item.number - 1)
-        for version in versions if entry.name not in ("refused", "overdue") else ():
+        if entry.name in ("refused", "overdue"):
+            continue
+        parents = {parent for version in versions for parent in version.parents}
+        parents.update(entry.detail.left if entry.detail else ())
+        versions += filter(None, (turn.items.newest(model, id) for model, id, _ in parents))
+        for version in versions:
             refs.add((version.model, version.id))
-            refs.update(parent[:2] for parent in version.parents)
             if version.cycle:
                 refs.update(_readers(turn, version))
     return refs
 
 
 def _readers(turn: Turn, version: Version) -> Iterator[Ref]:
-    """The linked items that may have a parked command whose conditions count this one."""
+    """The linked items that may have a parked command which counts this one, or ends it."""
     sql = f"SELECT id FROM parked WHERE model = ? AND transition = ? LIMIT {_FEW}"
     for model, net in turn.catalog.nets.items():
-        names = [name for name, step in net.steps.items() if step.conditional]
+        names = [name for name, step in net.steps.items() if step.conditional or step.transition.ends]
         ids = [id for name in names for (id,) in turn.ledger.db.rows(sql, model, name)]
         if len(ids) >= _FEW:  # whichever is likely to be the shorter list
             yield from ((model, other.id) for other in turn.items.neighbours(version, model))

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from activedata import Claimed, InvalidInput, KeyReused, NotEnabled, Stale, TimedOut, Transition, UnknownItem
-from tests.models import STORAGE, archived, written
+from tests.models import ARCHIVE, STORAGE, archived, written
 
 
 def overdue(ad):
@@ -156,3 +156,14 @@ def test_a_parked_command_fires_when_a_linked_item_enables_it(ad, others):
     receipt = ad.submit("storage.note", "1", park=60)
     verified = archived(ad, "1", "tape")
     assert receipt.result(timeout=5).seq == verified.seq + 1
+
+
+def test_a_parked_command_fires_when_what_it_ends_becomes_enabled(ad):
+    stop = Transition("stop", "Verified", "Terminated")
+    close = Transition("close", "Written", "Written", ends="archive.stop")
+    ad.register(ARCHIVE.extend(transitions=[stop]), STORAGE.extend(transitions=[close]))
+    written(ad, "1")
+    ad.publish("storage.send", "1", new_id="tape")
+    assert (receipt := ad.submit("storage.close", "1", park=60)).parked
+    ad.publish("archive.verify", "tape")
+    assert (receipt.done(), ad.item("archive", "tape").live) == (True, False)
