@@ -64,7 +64,7 @@ class Ledger:
         self._timed: dict[str, dict[str, int]] = {}
         self._epoch = self._generation = -1
         self._unlogged = False
-        self._written = False
+        self._written = self._appended = False
         self._related = 0
         self._tail_bytes = 0
         self._cache_bytes = 0
@@ -183,6 +183,7 @@ class Ledger:
         """Writes the pending events, without committing. Not for use inside `all_or_nothing`."""
         self._written = True
         self.relate()
+        self._appended = self._appended or bool(self.pending)
         size = self.log.append(self.pending)
         self.pending, self._related = [], 0
         self._tail_bytes += size
@@ -200,9 +201,9 @@ class Ledger:
         """Brings the item tables up to the last event."""
         self.spill(save=True)
 
-    def is_tail_long(self) -> bool:
-        """Whether saving now would spare whoever opens the store next a noticeable wait."""
-        return self._tail_bytes > TAIL_BYTES // 128
+    def owes_a_save(self) -> bool:
+        """Whether this ledger has added to a tail that would make the next to open the store wait noticeably."""
+        return self._appended and self._tail_bytes > TAIL_BYTES // 128
 
     def entry(self, seq: int) -> Entry | None:
         if self.pending and seq >= self.pending[0].seq:

@@ -111,7 +111,7 @@ class Embedded:
     def close(self) -> None:
         with self.service.lock:
             with contextlib.suppress(Unavailable):  # the log has everything, and saving only speeds up the next open
-                if self.service.ledger.is_tail_long():
+                if self.service.ledger.owes_a_save():
                     self.service.save()
             self._db.close()
             if not self.service.has_workers:  # a handler that closed its own client has yet to report

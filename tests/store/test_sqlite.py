@@ -122,3 +122,13 @@ def test_nothing_is_acknowledged_into_a_store_that_has_been_moved_away(store, re
             activedata.connect(store).close()
         with pytest.raises(InvalidStore, match="moved, deleted or replaced"):
             ad.create("storage", "lost")
+
+
+def test_a_client_that_only_reads_writes_nothing_when_it_closes(store):
+    with activedata.connect(store) as writer, contextlib.closing(SQLite(store, create=False)) as db:
+        with writer.batch() as batch:
+            for number in range(3_000):
+                batch.create("storage", f"more/{number}")
+        with activedata.connect(store) as reader:
+            assert reader.status().seq == 6_005
+        assert db.rows("SELECT saved FROM head") == [(3_005,)]
