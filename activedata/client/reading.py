@@ -25,7 +25,7 @@ from activedata.service.commands import check_ref
 from activedata.service.queries import PAGE, Rows, Search
 from activedata.service.service import TRAILING
 from activedata.service.subscriptions import Filter, selector
-from activedata.store.relations import ALL_MEMBERS, ENDED_ON
+from activedata.store.relations import ALL_MEMBERS, AWAITED, ENDED_ON, OVERDUE
 
 Patterns = str | Iterable[str]
 
@@ -95,11 +95,12 @@ class Reading:
     def members(self, model: str, id: str, *, version: int | None = None) -> values.Members:
         """How many items are `part_of` this one, in all and on each place."""
         counts = self._session.service.members(ref(model, id, version))
-        total, reached = counts.pop(ALL_MEMBERS, 0), Counter[str]()
+        total, awaited, reached = counts.pop(ALL_MEMBERS, 0), counts.pop(AWAITED, 0), Counter[str]()
+        overdue = {name.removeprefix(OVERDUE): counts.pop(name) for name in list(counts) if name.startswith(OVERDUE)}
         for place, count in counts.items():
             reached[place.removeprefix(ENDED_ON)] += count
         marking = {place: count for place, count in counts.items() if not place.startswith(ENDED_ON)}
-        return values.Members(total, marking, dict(reached))
+        return values.Members(total, marking, dict(reached), overdue, awaited)
 
     def parents(self, refs: Iterable[ItemRef]) -> list[list[VersionRef]]:
         """For each of many items, what it or anything in its life cycle is `part_of`. An unknown one has nothing."""

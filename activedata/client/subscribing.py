@@ -16,7 +16,7 @@ from activedata.client.worker import Binding, Handler
 from activedata.errors import AlreadyExists, InvalidInput, quote
 from activedata.net.text import check_count, check_list, check_text
 from activedata.net.times import Duration, microseconds, moment, patience
-from activedata.service.backlog import Letter
+from activedata.service.backlog import PAGE, Letter
 from activedata.service.deliveries import Policy
 
 H = TypeVar("H", bound=Handler)
@@ -140,14 +140,12 @@ class Subscribing:
 
     def dead_letters(self, name: str | None = None, *, limit: int | None = None, after: int = 0) -> list[DeadLetter]:
         """The events whose handler gave up, in all subscriptions, or in one and `after` a seq."""
-        client = self._session.name
+        client, most = self._session.name, None if limit is None else check_count(limit, "limit")
         return [
             DeadLetter(
                 it.subscription, values.as_event(it.entry, client), it.attempts, moment(it.died), it.error, it.trace
             )
-            for it in itertools.islice(
-                self._dead_letters(name, after), None if limit is None else check_count(limit, "limit")
-            )
+            for it in itertools.islice(self._dead_letters(name, after, most or PAGE), most)
         ]
 
     def redrive(self, name: str | None = None, *, seqs: Iterable[int] | None = None) -> int:
@@ -166,9 +164,9 @@ class Subscribing:
         self._session.transport.bell.ring()
         return count
 
-    def _dead_letters(self, name: str | None, seq: int = 0) -> Iterator[Letter]:
+    def _dead_letters(self, name: str | None, seq: int = 0, page_size: int = PAGE) -> Iterator[Letter]:
         after = name or "", check_count(seq, "after", least=0)
-        while page := self._session.service.dead_letters(None if name is None else _name(name), after):
+        while page := self._session.service.dead_letters(None if name is None else _name(name), after, page_size):
             yield from page
             after = page[-1].subscription, page[-1].entry.seq
 

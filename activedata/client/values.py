@@ -276,6 +276,10 @@ class Members:
     """How many of them have a token on each `model.Place`."""
     reached: dict[str, int] = attrs.field(factory=dict, hash=False, eq=False)
     """How many are on each, or were when they ended."""
+    overdue: dict[str, int] = attrs.field(factory=dict, hash=False, eq=False)
+    """How many are past their deadline on each."""
+    awaited: int = attrs.field(default=0, eq=False)
+    """How many have changed, and are on no place until their new version joins."""
 
 
 @attrs.frozen

@@ -12,7 +12,7 @@ from activedata.service.ledger import Ledger
 from activedata.service.subscriptions import Subscription
 from activedata.store.records import Entry, Record
 
-_PAGE = 200
+PAGE = 200
 _PAGE_BYTES = 4 * 2**20
 
 
@@ -62,13 +62,13 @@ def backlogs(ledger: Ledger, is_alive: Callable[[str], bool]) -> list[Backlog]:
     return found
 
 
-def dead_letters(ledger: Ledger, name: str | None, after: tuple[str, int]) -> list[Letter]:
+def dead_letters(ledger: Ledger, name: str | None, after: tuple[str, int], limit: int) -> list[Letter]:
     """One page, in order of subscription and seq."""
     sql, values = "SELECT * FROM dead_letters WHERE (subscription, seq) > (?, ?)", [*after]
     if name is not None:
         sql, values = sql + " AND subscription = ?", [*after, subscriptions.get(ledger, name).name]
-    letters, room = [], _PAGE_BYTES
-    for subscription, seq, *rest in ledger.db.rows(f"{sql} ORDER BY subscription, seq LIMIT {_PAGE}", *values):
+    letters, room, limit = [], _PAGE_BYTES, max(1, min(limit, PAGE))
+    for subscription, seq, *rest in ledger.db.rows(f"{sql} ORDER BY subscription, seq LIMIT ?", *values, limit):
         if room > 0 and (entry := ledger.entry(seq)) is not None:
             letters.append(Letter(subscription, entry, *rest))
             room -= weight(entry)

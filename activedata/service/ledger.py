@@ -133,7 +133,7 @@ class Ledger:
         self.items.put(version, before)
         if self._undo is not None:
             self._undo.append((before, version))
-        if version.parents or (before is not None and before.parents):
+        if version.parents or version.former or (before is not None and (before.parents or before.former)):
             self.tally.update(counted_on(version))
             self.tally.subtract(counted_on(before) if before else ())
         if version.model in self._timed:

@@ -253,8 +253,8 @@ class Service:
         return backlog.explain(self.ledger, name, seq)
 
     @_reads
-    def dead_letters(self, name: str | None, after: tuple[str, int]) -> list[backlog.Letter]:
-        return backlog.dead_letters(self.ledger, name, after)
+    def dead_letters(self, name: str | None, after: tuple[str, int], limit: int) -> list[backlog.Letter]:
+        return backlog.dead_letters(self.ledger, name, after, limit)
 
     @_writes
     def redrive(self, name: str, letters: list[tuple[int, int]], *, user: str = "") -> int:

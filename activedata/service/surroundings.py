@@ -9,7 +9,7 @@ from activedata.net.copies import Census, Linked, Witness
 from activedata.net.dealing import is_terminated, tags_of
 from activedata.service.ledger import Ledger
 from activedata.store.records import Version
-from activedata.store.relations import ALL_MEMBERS, ENDED_ON
+from activedata.store.relations import ALL_MEMBERS, ENDED_ON, OVERDUE
 
 Memo = dict[tuple[int, str, bool, bytes], dict[int, Witness]]
 
@@ -33,7 +33,7 @@ class Around:
 
     def reached(self, place: str) -> tuple[int, int]:
         counts = self._member_counts()
-        names = ((name.removeprefix(ENDED_ON), count) for name, count in counts.items())
+        names = ((name.removeprefix(ENDED_ON), count) for name, count in counts.items() if not name.startswith(OVERDUE))
         return sum(n for name, n in names if place in (name, name.partition(".")[2])), counts.get(ALL_MEMBERS, 0)
 
     def copies(self, fresh: bool) -> Census:

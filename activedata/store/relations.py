@@ -13,6 +13,8 @@ ALL_MEMBERS = ""
 """The `place` under which a parent's members are counted, wherever they are."""
 ENDED_ON = "~"
 """Before a place, where the members that ended there are counted."""
+AWAITED, OVERDUE = "?", "!"
+"""The `place` of the members whose new version has yet to join, and what stands before one where they are overdue."""
 
 Tally = Mapping[tuple[VersionRef, str], int]
 
@@ -34,9 +36,15 @@ def edge_changes(entry: Entry) -> list[tuple[Row, bool]]:
 
 def counted_on(version: Version) -> list[tuple[VersionRef, str]]:
     """The counts of members that include this version."""
-    places = () if version.superseded else {f"{version.model}.{token.place}" for token in version.tokens}
-    ended = () if version.superseded else [f"{ENDED_ON}{version.model}.{place}" for place in version.ended_on]
-    return [(parent, place) for parent in version.parents for place in (*places, *ended)]
+    if version.superseded:
+        return []
+    places = {f"{version.model}.{token.place}" for token in version.tokens}
+    if version.ended_on:
+        places.update(f"{ENDED_ON}{version.model}.{place}" for place in version.ended_on)
+    if version.noticed:
+        places.update(f"{OVERDUE}{version.model}.{t.place}" for t in version.tokens if t.replica in version.noticed)
+    counts = [(parent, place) for parent in version.parents for place in places]
+    return counts + [(parent, AWAITED) for parent in version.former if parent not in version.parents]
 
 
 class Relations:

@@ -186,7 +186,7 @@ class _Proxy:
             self._remote.call("leave", worker, timeout=1)
 
     def unsubscribe(self, name: str) -> None:
-        self._remote.call("dead_letters", name, (name, 2**62))  # raises if there is no such subscription
+        self._remote.call("dead_letters", name, (name, 2**62), 1)  # raises if there is no such subscription
         with contextlib.suppress(UnknownSubscription):  # then this was a repeat, and the first copy ended it
             self._remote.call("unsubscribe", name)
 

@@ -123,6 +123,18 @@ def test_a_member_that_changed_is_awaited_until_it_joins_again_or_leaves(ad):
     ad.annotate("storage", "left", remove_part_of=[whole])
     assert ids(ad.find(part_of=whole)) == ["steady", "back"]
     assert [item.ref for item in ad.find(part_of=whole, awaited=True)] == [("storage", "away", 3)]
+    assert (ad.members(*whole).total, ad.members(*whole).awaited) == (3, 1)
+
+
+def test_members_are_counted_while_they_are_overdue(ad, service):
+    ad.create("archive", "whole")
+    for id in ("slow", "slower"):
+        ad.create("storage", id, part_of=[("archive", "whole")])
+    service.advance("11m")
+    ad.publish("storage.write", "slow")
+    members = ad.members("archive", "whole")
+    assert members.overdue == {"storage.Created": 1}
+    assert members.reached == members.marking == {"storage.Created": 1, "storage.Written": 1}
 
 
 def test_parents_are_those_of_the_whole_life_cycle(ad):

@@ -14,6 +14,7 @@ from activedata.net.notation import check_table
 from activedata.net.text import check_text
 from activedata.net.times import moment
 from activedata.server import documents
+from activedata.service.backlog import PAGE
 from activedata.service.service import Service
 from activedata.web.api import schemas
 from activedata.web.api.failures import answer
@@ -41,12 +42,12 @@ def list_dead_letters(request: Request, wanted: Annotated[Letters, Query()]) -> 
         raise InvalidInput("after must be the next of an earlier page.")
     service: Service = request.app.state.counter.transport.service
     name = None if wanted.subscription is None else check_text(wanted.subscription, "subscription")
-    page = service.dead_letters(name, (after[2], int(after[1])))
+    page = service.dead_letters(name, (after[2], int(after[1])), PAGE)
     letters = [
         DeadLetter(it.subscription, as_event(it.entry, ""), it.attempts, moment(it.died), it.error, it.trace)
         for it in page
     ]
-    more = page and service.dead_letters(name, (page[-1].subscription, page[-1].entry.seq))
+    more = page and service.dead_letters(name, (page[-1].subscription, page[-1].entry.seq), 1)
     following = f"{page[-1].entry.seq}:{page[-1].subscription}" if more else None
     return answer({"dead_letters": list(map(dead_letter_document, letters)), "next": following})
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import heapq
 from typing import NamedTuple
 
@@ -64,15 +63,7 @@ def datasets(visit: Visit) -> Context:
 def members(visit: Visit, subject: Subject) -> Context | None:
     """Anything may have members, and a data set always shows them."""
     found, model = standing(visit, subject.item), visit.pulse.models.get(subject.item.model)
-    if not found.members.total:
-        return {"standing": found} if model and is_dataset(model) else None
-    find, places = functools.partial(visit.ad.find, part_of=subject.item.ref), visit.pulse.statistics.places
-    suspects = [place for place in found.members.marking if place in places and places[place].overdue]
-    return {
-        "standing": found,
-        "late": [place for place in suspects if next(find(place=place, overdue=True), None)],
-        "awaited": any(goal.lagging for goal in found.goals) and next(find(awaited=True), None),
-    }
+    return {"standing": found} if found.members.total or (model and is_dataset(model)) else None
 
 
 def _goals(model: Model) -> set[str]:
