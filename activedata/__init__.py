@@ -7,6 +7,7 @@ from activedata.client.config import Config, stock_model
 from activedata.client.copying import Copied, copy_store
 from activedata.client.receipt import Receipt
 from activedata.client.statistics import Occupancy, Statistics, Stays
+from activedata.client.tracing import Relation, Step
 from activedata.client.values import (
     DeadLetter,
     Drained,
@@ -80,11 +81,13 @@ __all__ = [
     "Receipt",
     "Refused",
     "Registration",
+    "Relation",
     "Runaway",
     "Stale",
     "Statistics",
     "Status",
     "Stays",
+    "Step",
     "Subject",
     "Subscription",
     "Tagger",

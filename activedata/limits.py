@@ -28,7 +28,7 @@ SAME_AS = 256
 """Items that one `create` names in `same_as`."""
 
 SOURCES = 100_000
-"""Items that one command names in `derived_from`."""
+"""Items that one command names in `derived_from`, or in `produces`."""
 
 BATCH_ENTRIES = 100_000
 """Entries in a batch."""

@@ -47,7 +47,7 @@ _FLAGS = [
     (r"is published by calling (\w+)\.$", r"is published by `activedata \1`."),
     (r"Escape it, as Locations\.resolve does for file names\.$", "It is not UTF-8 text."),
     (r"^(There is no store at .*)(?<!does not exist)\.$", r"\1. Name one with --url, or run `activedata register`."),
-    (r"^(new_id|derived_from|part_of|if_version|park|at) ", lambda match: f"--{match[1].replace('_', '-')} "),
+    (r"^(new_id|derived_from|produces|part_of|if_version|park|at) ", lambda match: f"--{match[1].replace('_', '-')} "),
     (r"^(replica|remove_tag|tag)s ", lambda match: f"--{match[1].replace('_', '-')} "),
     (r"^(fact|new_fact)s\.", lambda match: f"--{match[1].replace('_', '-')} "),
 ]

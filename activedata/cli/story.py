@@ -199,7 +199,11 @@ def _news(events: Sequence[Event], longest: int | None) -> Iterator[list[str]]:
         known, facts[_ref(event)] = facts.get(_ref(event), {}), event.facts
         words += [phrases.fact(name, new, longest) for name, new in event.facts.items() if known.get(name) != new]
         words += [f"(no longer has the fact {safe(name)})" for name in known if name not in event.facts]
-        for label, edges in (("part of", event.part_of), ("derived from", event.derived_from)):
+        for label, edges in (
+            ("part of", event.part_of),
+            ("derived from", event.derived_from),
+            ("produced", event.produces),
+        ):
             if edges:
                 words.append(f"{label} {phrases.item(edges[0]) if len(edges) == 1 else f'{len(edges):,} items'}")
         yield words

@@ -31,6 +31,7 @@ _SHARED = [
     ),
     click.option("--remove-fact", "remove_facts", multiple=True, metavar="NAME", help="Remove a fact."),
     click.option("--derived-from", multiple=True, nargs=2, metavar="MODEL ID", help="It was made from that item."),
+    click.option("--produces", multiple=True, nargs=2, metavar="MODEL ID", help="That item was made from it."),
     click.option("--part-of", multiple=True, nargs=2, metavar="MODEL ID", help="It is a member of that item."),
     click.option("--at", type=TIME, help="When it happened, if not now: 2031-05-17T09:30:00Z."),
     click.option("--key", metavar="KEY", help="Apply once: a repeat with this key gives the first result."),
@@ -41,9 +42,16 @@ _SHARED = [
 replica_option = click.option(
     "--replica", "replicas", multiple=True, type=click.IntRange(1), metavar="N", help="A token to act on, by number."
 )
-leave_option = click.option(
-    "--remove-part-of", multiple=True, nargs=2, metavar="MODEL ID", help="It is no longer a member of that item."
-)
+_EDGES = "derived_from", "produces", "part_of"
+_TAKEN_BACK = tuple(f"remove_{edge}" for edge in _EDGES)
+
+
+def removal_options(command: Callable[..., None]) -> Callable[..., None]:
+    for edge in reversed(_EDGES):
+        name = edge.replace("_", "-")
+        help = f"Take back what --{name} said."
+        command = click.option(f"--remove-{name}", multiple=True, nargs=2, metavar="MODEL ID", help=help)(command)
+    return command
 
 
 def verb_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -70,7 +78,7 @@ def create(model: str, id: str, exist_ok: bool, **options: Any) -> None:
 @click.option("--new-fact", "new_facts", multiple=True, type=FACT, help="A fact of the item that it starts.")
 @click.option("--overwrite", is_flag=True, help="The item that it starts replaces a live one.")
 @replica_option
-@leave_option
+@removal_options
 @click.option("--park", type=DURATION, help="If it cannot fire yet, leave it in the store to wait for this long.")
 @verb_options
 def publish(
@@ -106,14 +114,12 @@ def publish(
 @click.argument("model")
 @click.argument("id")
 @replica_option
-@leave_option
+@removal_options
 @verb_options
 def annotate(model: str, id: str, replicas: tuple[int, ...], **options: Any) -> None:
     """Change an item's tags, facts or edges without firing."""
     keywords = _keywords(**options)
-    if not any(
-        keywords[name] for name in ("tags", "remove_tags", "facts", "derived_from", "part_of", "remove_part_of")
-    ):
+    if not any(keywords[name] for name in ("tags", "remove_tags", "facts", *_EDGES, *_TAKEN_BACK)):
         raise click.UsageError("Say what to change, as with --tag or --fact.")
     with _client_for((model, id)) as ad:
         _confirm(ad.annotate(model, id, replicas=replicas or None, **keywords))
@@ -159,21 +165,9 @@ def _client_for(*items: tuple[str, str]) -> Iterator[Client]:
         raise UnknownItem(str(error) + "".join(dict.fromkeys(hints))) from None
 
 
-def _keywords(
-    facts: tuple[tuple[str, Any], ...],
-    remove_facts: tuple[str, ...],
-    derived_from: tuple[tuple[str, str], ...],
-    part_of: tuple[tuple[str, str], ...],
-    **as_given: Any,
-) -> dict[str, Any]:
-    if "remove_part_of" in as_given:
-        as_given["remove_part_of"] = [reference(*pair) for pair in as_given["remove_part_of"]]
-    return {
-        "facts": mapping([*facts, *((name, None) for name in remove_facts)], "fact") or None,
-        "derived_from": [reference(*pair) for pair in derived_from],
-        "part_of": [reference(*pair) for pair in part_of],
-        **as_given,
-    }
+def _keywords(facts: tuple[tuple[str, Any], ...], remove_facts: tuple[str, ...], **given: Any) -> dict[str, Any]:
+    edges = {name: [reference(*pair) for pair in given[name]] for name in _EDGES + _TAKEN_BACK if name in given}
+    return given | edges | {"facts": mapping([*facts, *((name, None) for name in remove_facts)], "fact") or None}
 
 
 def _confirm(event: Event) -> None:

@@ -24,6 +24,7 @@ from activedata.client.receipt import Receipt
 from activedata.client.runner import Runner
 from activedata.client.session import Session
 from activedata.client.subscribing import Subscribing
+from activedata.client.tracing import Tracing
 from activedata.client.upkeep import Upkeep
 from activedata.client.values import Event, Registration, as_event
 from activedata.errors import ActiveDataError, InvalidInput, InvalidModel, quote
@@ -56,7 +57,7 @@ def connect(url: str | os.PathLike[str] | None = None, *, name: str | None = Non
     return Client(open_transport(url, create=create), name)
 
 
-class Client(verbs.Verbs[Event], Reading, Subscribing, Upkeep):
+class Client(verbs.Verbs[Event], Reading, Tracing, Subscribing, Upkeep):
     """A connection to the service. It is safe to use from several threads, and on both sides of a fork.
 
     Each writing verb returns its `Event` once that is on disk, or raises: `Refused` and `Unavailable` if nothing

@@ -48,6 +48,7 @@ def event_document(event: Event) -> Document:
         "cause": event.cause,
         "linked": event.linked and ref_document(event.linked),
         "derived_from": ref_documents(event.derived_from),
+        "produces": ref_documents(event.produces),
         "part_of": ref_documents(event.part_of),
         "note": event.note or None,
         "backfill": event.backfill,

@@ -193,6 +193,16 @@ class Event:
         return self._detail.sources
 
     @property
+    def produces(self) -> tuple[VersionRef, ...]:
+        """The items that this event said were derived from its own."""
+        return self._detail.products
+
+    @property
+    def taken_back(self) -> tuple[VersionRef, ...]:
+        """The far ends of the edges that this event removed."""
+        return self._detail.former_sources + self._detail.former_products + self._detail.left
+
+    @property
     def part_of(self) -> tuple[VersionRef, ...]:
         """The memberships that this event added."""
         return self._detail.parents

@@ -31,7 +31,8 @@ class Verbs(Generic[Result]):
     - `tags` and `remove_tags` change the tokens that it produces.
     - `facts` merge into the item's by name, and None removes one.
     - `derived_from` and `part_of` add edges to other items, each a `(model, id)` or `(model, id, version)`.
-      On `publish` and `annotate`, `remove_part_of` takes a membership back.
+      `produces` names items that were derived from this one. On `publish` and `annotate`, `remove_derived_from`,
+      `remove_produces` and `remove_part_of` take edges back.
     - `at` says when it happened, if not now.
     - `key` makes it apply once: a repeat returns the first result.
     - `if_version` makes it `Stale` unless the item is at that version.
@@ -51,6 +52,7 @@ class Verbs(Generic[Result]):
         remove_tags: Iterable[str] | None = None,
         facts: Facts | None = None,
         derived_from: Iterable[ItemRef] | None = None,
+        produces: Iterable[ItemRef] | None = None,
         part_of: Iterable[ItemRef] | None = None,
         at: datetime | None = None,
         key: str | None = None,
@@ -59,10 +61,12 @@ class Verbs(Generic[Result]):
         """Begins an item, with one token on `Created`.
 
         Raises `AlreadyExists` if it is live, unless `exist_ok`, with which a live item is annotated instead.
-        `same_as` links it to existing items in the same step.
+        `same_as` links it to existing items in the same step. It is then a copy of each, except any that it `produces`.
         """
         try:
-            command = build(model, CREATE, id, tags, remove_tags, facts, derived_from, part_of, at, key, if_version)
+            command = build(
+                model, CREATE, id, tags, remove_tags, facts, derived_from, part_of, at, key, if_version, produces
+            )
             if same_as is not None:
                 if exist_ok:
                     raise InvalidInput("same_as links a new item, so it does not go with exist_ok. Use link.")
@@ -82,10 +86,13 @@ class Verbs(Generic[Result]):
         replicas: Iterable[int] | None = None,
         dealer: Dealer | None = None,
         remove_part_of: Iterable[ItemRef] | None = None,
+        remove_derived_from: Iterable[ItemRef] | None = None,
+        remove_produces: Iterable[ItemRef] | None = None,
         tags: Iterable[str] | None = None,
         remove_tags: Iterable[str] | None = None,
         facts: Facts | None = None,
         derived_from: Iterable[ItemRef] | None = None,
+        produces: Iterable[ItemRef] | None = None,
         part_of: Iterable[ItemRef] | None = None,
         at: datetime | None = None,
         key: str | None = None,
@@ -99,11 +106,13 @@ class Verbs(Generic[Result]):
         """
         try:
             model, name = split(transition)
-            command = build(model, name, id, tags, remove_tags, facts, derived_from, part_of, at, key, if_version)
+            command = build(
+                model, name, id, tags, remove_tags, facts, derived_from, part_of, at, key, if_version, produces
+            )
             if not (new_id is None and new_facts is None and replicas is None and dealer is None) or overwrite:
                 command = self._refined(command, new_id, new_facts, overwrite, replicas, dealer)
-            if remove_part_of is not None:
-                command = _leaving(command, remove_part_of)
+            if not (remove_part_of is None and remove_derived_from is None and remove_produces is None):
+                command = _taking_back(command, remove_part_of, remove_derived_from, remove_produces)
         except Refused as error:
             return self._reject(error)
         return self._send(command)
@@ -115,10 +124,13 @@ class Verbs(Generic[Result]):
         *,
         replicas: Iterable[int] | None = None,
         remove_part_of: Iterable[ItemRef] | None = None,
+        remove_derived_from: Iterable[ItemRef] | None = None,
+        remove_produces: Iterable[ItemRef] | None = None,
         tags: Iterable[str] | None = None,
         remove_tags: Iterable[str] | None = None,
         facts: Facts | None = None,
         derived_from: Iterable[ItemRef] | None = None,
+        produces: Iterable[ItemRef] | None = None,
         part_of: Iterable[ItemRef] | None = None,
         at: datetime | None = None,
         key: str | None = None,
@@ -126,10 +138,12 @@ class Verbs(Generic[Result]):
     ) -> Result:
         """Changes a live item's tags, facts or edges without firing. Tags go to all its tokens, or to `replicas`."""
         try:
-            command = build(model, ANNOTATE, id, tags, remove_tags, facts, derived_from, part_of, at, key, if_version)
+            command = build(
+                model, ANNOTATE, id, tags, remove_tags, facts, derived_from, part_of, at, key, if_version, produces
+            )
             command = self._refined(command, None, None, False, replicas, None)
-            if remove_part_of is not None:
-                command = _leaving(command, remove_part_of)
+            if not (remove_part_of is None and remove_derived_from is None and remove_produces is None):
+                command = _taking_back(command, remove_part_of, remove_derived_from, remove_produces)
         except Refused as error:
             return self._reject(error)
         return self._send(command)
@@ -205,9 +219,10 @@ def build(
     at: datetime | None = None,
     key: str | None = None,
     if_version: int | None = None,
+    produces: Iterable[ItemRef] | None = None,
 ) -> Command:
     """A command that shares nothing with the caller's arguments. Raises `InvalidInput`."""
-    return Command(
+    command = Command(
         model if type(model) is str and model.isidentifier() else check_text(model, "A model's name"),
         name,
         check_text(id, "An id", limits.ID_LENGTH),
@@ -223,10 +238,21 @@ def build(
         None if at is None else instant(at, "at"),
         None if if_version is None else check_count(if_version, "if_version", 0),
     )
+    return command if produces is None else replace(command, produces=check_refs(produces, "produces", limits.SOURCES))
 
 
-def _leaving(command: Command, parents: Iterable[ItemRef]) -> Command:
-    return replace(command, remove_part_of=check_refs(parents, "remove_part_of", limits.PARENTS))
+def _taking_back(
+    command: Command,
+    parents: Iterable[ItemRef] | None,
+    sources: Iterable[ItemRef] | None,
+    products: Iterable[ItemRef] | None,
+) -> Command:
+    return replace(
+        command,
+        remove_part_of=() if parents is None else check_refs(parents, "remove_part_of", limits.PARENTS),
+        remove_derived_from=() if sources is None else check_refs(sources, "remove_derived_from", limits.SOURCES),
+        remove_produces=() if products is None else check_refs(products, "remove_produces", limits.SOURCES),
+    )
 
 
 def split(transition: str) -> tuple[str, str]:

@@ -149,7 +149,7 @@ class Model:
 
     `deadlines` says how long a token may stay on a place before `<model>.overdue` is logged. `identity` names
     facts that, once set, change only with the version. `taggers` give tags in the service. `copies` says what counts
-    as enough copies of an item.
+    as enough copies of an item. `process` says that its items are work, such as jobs or transfers, and not data.
     """
 
     name: str
@@ -160,6 +160,7 @@ class Model:
     identity: tuple[str, ...]
     taggers: tuple[Tagger, ...]
     copies: Copies | None
+    process: bool
 
     def __init__(
         self,
@@ -171,6 +172,7 @@ class Model:
         identity: Iterable[str] = (),
         taggers: Iterable[Tagger] = (),
         copies: Copies | None = None,
+        process: bool = False,
     ) -> None:
         with faults_in(f"Model {quote(name)}"):
             own = [check_name(place, "A place's name") for place in check_list(places, "places")]
@@ -188,6 +190,7 @@ class Model:
                 identity=tuple(check_text(fact, "An identity fact") for fact in check_list(identity, "identity")),
                 taggers=check_list(taggers, "taggers"),
                 copies=copies,
+                process=process,
             )
             self._check()
 
@@ -201,6 +204,7 @@ class Model:
         identity: Iterable[str] = (),
         taggers: Iterable[Tagger] = (),
         copies: Copies | None = None,
+        process: bool = False,
     ) -> Model:
         """A copy with more in it. A transition or deadline with the name of an existing one takes its place."""
         name = self.name if name is None else name
@@ -218,6 +222,7 @@ class Model:
             identity=list(all_identity),
             taggers=all_taggers,
             copies=copies or self.copies,
+            process=self.process or process,
         )
 
     def _repr_svg_(self) -> str | None:
@@ -238,6 +243,8 @@ class Model:
         _check_distinct([transition.name for transition in self.transitions], "transition")
         if not isinstance(self.copies, Copies | None):
             raise InvalidInput(f"copies must be a Copies, not {quote(self.copies)}.")
+        if not isinstance(self.process, bool):
+            raise InvalidInput(f"process must be true or false, not {quote(self.process)}.")
         if self.copies is not None and not self.identity:
             raise InvalidInput(
                 'Copies are compared by their identity facts, so it needs some: identity = ["checksum"].'

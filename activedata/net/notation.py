@@ -15,7 +15,7 @@ from activedata.net.tagger import Tagger
 from activedata.net.text import check_list, check_name
 from activedata.net.times import SECOND, spell
 
-_MODEL_KEYS = ("extends", "places", "transitions", "deadlines", "identity", "taggers", "copies")
+_MODEL_KEYS = ("extends", "places", "transitions", "deadlines", "identity", "taggers", "copies", "process")
 _OPTIONS = (
     *("requires", "unless", "members", "where", "changes", "starts", "ends", "carries", "permission"),
     *("reached", "unreached", "copies", "links", "automatic"),
@@ -41,6 +41,7 @@ def to_table(model: Model) -> dict[str, Any]:
         "identity": list(model.identity),
         "taggers": [attrs.asdict(tagger, filter=lambda _, value: bool(value)) for tagger in model.taggers],
         "copies": _copies_table(model.copies),
+        "process": model.process,
     }
     return {key: value for key, value in table.items() if value}
 
@@ -58,6 +59,7 @@ def from_table(name: str, table: object, find_base: Callable[[str], Model] | Non
             "identity": table.get("identity", ()),
             "taggers": [_tagger(fields) for fields in check_list(table.get("taggers", ()), "taggers")],
             "copies": _copies(table["copies"], base.copies) if "copies" in table else None,
+            "process": table.get("process", False),
         }
         for place in check_list(parts["places"], "places"):
             check_name(place, "A place's name")
@@ -76,6 +78,11 @@ def from_json(name: str, text: str) -> Model:
         return from_table(name, json.loads(text))
     except (ValueError, RecursionError) as error:
         raise InvalidModel(f"Model {quote(name)} is not JSON: {error}.") from None
+
+
+def is_process(text: str) -> bool:
+    """Whether a stored model's items are processes, without building the model."""
+    return bool(json.loads(text).get("process"))
 
 
 def _transition_table(transition: Transition) -> dict[str, Any]:

@@ -6,6 +6,8 @@ the log would fail every later reader. Decoding has fixed the types, so what is 
 
 from __future__ import annotations
 
+import itertools
+
 from msgspec.structs import replace
 
 from activedata import limits
@@ -62,7 +64,10 @@ def admit_request(request: Request, user: str, access: Access) -> Request:
         try:
             if command.refusal is not None:
                 raise as_error(command.refusal)
-            others = command.ends + command.part_of + command.remove_part_of  # each changes what those may do
+            # Each of these changes what those items may do, or where they are said to come from.
+            others = (
+                command.ends + command.part_of + command.remove_part_of + command.produces + command.remove_produces
+            )
             if command.model not in allowed or others:
                 for model in {command.model, *(other[0] for other in others)}:
                     access.check_publish(user, check_text(model, "A model's name"))
@@ -125,10 +130,11 @@ def _checked(c: Command) -> Command:
         check_span(c.park, "park")
     if c.replicas:
         check_replicas(c.replicas)
-    check_count(len(c.derived_from), "The number of sources", least=0, most=limits.SOURCES)
+    derivations = c.derived_from, c.produces, c.remove_derived_from, c.remove_produces
+    check_count(max(map(len, derivations)), "The number of sources or products", least=0, most=limits.SOURCES)
     check_count(len(c.part_of + c.remove_part_of), "The number of parents", least=0, most=2 * limits.PARENTS)
     check_count(len(c.ends), "The number of linked items", least=0, most=limits.SAME_AS)
-    for ref in (*c.derived_from, *c.part_of, *c.remove_part_of, *c.ends):
+    for ref in itertools.chain(*derivations, c.part_of, c.remove_part_of, c.ends):
         _check_ref(ref)
     if c.name in (LINK, UNLINK) and (len(c.ends) != 2 or c.ends[0][:2] != (c.model, c.id)):
         raise InvalidInput("A link has two ends, of which the first is the command's own item.")

@@ -118,6 +118,6 @@ def _body(event: Event) -> bytes:
     """An event that no broker would take loses its lists, so that it cannot hold up the rest."""
     document = event_document(event)
     if len(body := to_json(document)) > limits.BATCH_BYTES:
-        lists = ("consumed", "produced", "tags", "derived_from", "part_of")
+        lists = ("consumed", "produced", "tags", "derived_from", "produces", "part_of")
         body = to_json({**document, **{name: [] for name in lists}, "truncated": True})
     return body.encode()

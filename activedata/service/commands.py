@@ -42,8 +42,15 @@ class Command(Record):
     park: int | None = None
     deferred: bool = False
     """Whether it was submitted, so that nobody may be waiting for the answer."""
+    produces: tuple[VersionRef, ...] = ()
+    remove_derived_from: tuple[VersionRef, ...] = ()
+    remove_produces: tuple[VersionRef, ...] = ()
     refusal: Refusal | None = None
     """Set on a blank command that stands for one which was refused before it got this far."""
+
+    @property
+    def has_derivations(self) -> bool:
+        return bool(self.derived_from or self.produces or self.remove_derived_from or self.remove_produces)
 
 
 class Origin(Record):

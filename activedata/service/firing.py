@@ -16,7 +16,7 @@ from activedata.service.commands import ANNOTATE, CREATE, LINK, Command
 from activedata.service.staleness import check_fresh, resolve
 from activedata.service.surroundings import Around
 from activedata.service.turn import Key, Turn, joined, merged_facts, parted
-from activedata.store.records import Detail, Entry, Version
+from activedata.store.records import Detail, Entry, Version, VersionRef
 
 _NAMED = 10
 
@@ -42,10 +42,14 @@ def create(turn: Turn, command: Command, key: Key | None) -> Entry:
     if not command.ends:
         return turn.log(CREATE, at, move, old, after, detail, key)
     ends = joining.ends_of(turn, command)
+    written = {end.ref for end in ends}.intersection(detail.products) if detail else set()
+    if detail and written:  # the link says it all
+        detail = replace(detail, products=tuple([each for each in detail.products if each not in written]))
     after = replace(after, cycle=joining.merge(turn, ends))
     entry = turn.log(CREATE, at, move, old, after, detail, key)
     for end in ends:
-        turn.notice(LINK, at, end, replace(end, cycle=after.cycle), Detail(after.ref, after.key))
+        link = Detail(after.ref, after.key, flow=-1 if end.ref in written else 1)
+        turn.notice(LINK, at, end, replace(end, cycle=after.cycle), link)
     return entry
 
 
@@ -71,7 +75,7 @@ def annotate(turn: Turn, command: Command, key: Key | None) -> Entry:
 
 def _is_only_membership(command: Command) -> bool:
     """What an item is part of is not its own state, so it may change after the item has ended."""
-    own = command.tags or command.remove_tags or command.facts or command.derived_from
+    own = command.tags or command.remove_tags or command.facts or command.has_derivations
     return bool(command.part_of or command.remove_part_of) and not own
 
 
@@ -128,7 +132,7 @@ def _fire(turn: Turn, net: Net, step: Step, command: Command, item: Version, key
         counted = Around(turn.ledger, turn.now, item).copies(transition.copies == FRESH).counted
         note = f"counting on {', '.join(counted[:_NAMED])}{' and others' * (len(counted) > _NAMED)}. {note}".strip()
     detail = None
-    if note or command.derived_from or command.part_of or command.remove_part_of:
+    if note or command.has_derivations or command.part_of or command.remove_part_of:
         after, detail = _with_edges(turn, command, after, note)
 
     if transition.starts is not None:
@@ -167,7 +171,7 @@ def _start(
     detail = replace(detail, other=target) if detail else Detail(target)
     entry = turn.log(command.name, at, move, before, replace(source, cycle=cycle), detail, key)
     started = replace(turn.begun(model, id, old, first, known, at), cycle=cycle)
-    turn.log(CREATE, at, first, old, started, Detail(source.ref, source.key, note=note))
+    turn.log(CREATE, at, first, old, started, Detail(source.ref, source.key, note=note, flow=1))
     return entry
 
 
@@ -208,16 +212,20 @@ def _first_token(turn: Turn, net: Net, command: Command, old: Version | None, kn
 
 
 def _with_edges(turn: Turn, command: Command, version: Version, note: str) -> tuple[Version, Detail | None]:
-    if not (note or command.derived_from or command.part_of or command.remove_part_of):
+    if not (note or command.has_derivations or command.part_of or command.remove_part_of):
         return version, None
-    sources = resolve(turn, command.derived_from)
-    if version.ref in sources:
+    sources, products = resolve(turn, command.derived_from), resolve(turn, command.produces)
+    if version.ref in sources or version.ref in products:
         raise InvalidInput(f"Version {version.number} of {quote(version.id)} cannot be derived from itself.")
-    for model, _, _ in command.remove_part_of:
-        turn.catalog.net(model)
-    version, left = parted(version, command.remove_part_of)
-    version, parents = joined(version, resolve(turn, command.part_of))
-    return version, Detail(sources=sources, parents=parents, note=note, left=left)
+    parents: tuple[VersionRef, ...] = ()
+    left = parents
+    if command.part_of or command.remove_part_of:
+        for model, _, _ in command.remove_part_of:
+            turn.catalog.net(model)
+        version, left = parted(version, command.remove_part_of)
+        version, parents = joined(version, resolve(turn, command.part_of))
+    former = resolve(turn, command.remove_derived_from), resolve(turn, command.remove_produces)
+    return version, Detail(None, 0, sources, parents, note, None, left, (), 0, products, *former)
 
 
 def enabled(turn: Turn, net: Net, item: Version) -> list[str]:

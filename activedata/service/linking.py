@@ -17,7 +17,7 @@ from activedata.store.records import Detail, Entry, Version
 
 def change_link(turn: Turn, command: Command, key: Key | None) -> Entry:
     """Links or unlinks, and logs that on both ends. Tags, facts and edges go to the first end, as an annotation."""
-    if not (command.tags or command.remove_tags or command.facts or command.derived_from or command.part_of):
+    if not (command.tags or command.remove_tags or command.facts or command.has_derivations or command.part_of):
         return _change_link(turn, command, key)
     with turn.ledger.all_or_nothing():
         pinned = command.ends[0][2] or command.if_version

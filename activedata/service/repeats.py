@@ -40,7 +40,8 @@ def key_of(ledger: Ledger, c: Command, origin: Origin | None, attempts: dict[byt
     if c.key is not None:
         what = c.model, c.name, c.id, c.new_id, c.ends, c.replace, c.if_version, replicas
         payload = c.tags, c.remove_tags, c.facts, c.new_facts, c.derived_from, c.part_of, c.remove_part_of
-        return caller_key(c.key), _digest(_encode((what, payload)), 8)
+        more = c.produces, c.remove_derived_from, c.remove_produces
+        return caller_key(c.key), _digest(_encode((what, payload, more)), 8)
     if origin is None:
         return None
     deed = act(c)

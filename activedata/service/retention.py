@@ -82,10 +82,10 @@ def _mark(ledger: Ledger, state: Pruning) -> Pruning:
         seen.update(member.key for member in members)
         needed = _needed(ledger) if needed is None else needed
         if all(_is_over(member, horizon) and member.key not in needed for member in members):
-            has_edges = any(map(ledger.relations.has_edges, members))
+            is_provenance = any(map(ledger.relations.is_provenance, members))
             for member in members:
                 doomed[member.key] = member
-                if has_edges:
+                if is_provenance:
                     stubs[member.key] = replace(member, pruned=member.last)
                 elif not member.superseded:  # its numbers must never be given out again
                     stubs[member.key] = replace(

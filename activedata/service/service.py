@@ -15,6 +15,7 @@ from activedata.service import (
     backlog,
     claims,
     firing,
+    neighbours,
     parking,
     queries,
     retention,
@@ -187,6 +188,12 @@ class Service:
     @_reads
     def sources(self, ref: VersionRef, limit: int | None) -> list[VersionRef]:
         return self.ledger.relations.sources(self._version(ref).key, 2**62 if limit is None else min(abs(limit), 2**62))
+
+    @_reads
+    def neighbours(
+        self, nodes: list[neighbours.Node], ways: list[neighbours.Way], after: neighbours.Cursor | None
+    ) -> list[neighbours.Page]:
+        return [neighbours.page(self.ledger, nodes, way, after) for way in dict.fromkeys(ways)]
 
     @_reads
     def find(self, search: queries.Search, after: int, upto: int | None, limit: int) -> queries.Found:

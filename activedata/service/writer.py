@@ -49,6 +49,7 @@ class Writer:
                 if step and step.transition.starts and c.new_id:
                     refs.append((step.transition.starts, c.new_id))
             refs += [end[:2] for c in every if c.ends for end in c.ends]
+            refs += [source[:2] for c in every if c.derived_from for source in c.derived_from if not source[2]]
             ledger.items.prefetch(refs)
             ledger.keys.prefetch([repeats.caller_key(c.key) for c in every if c.key is not None])
         outcomes = [(self._rehearse if each.rehearsal else self._run)(self.turn(now, each)) for each in requests]

@@ -113,6 +113,12 @@ class Detail(Record):
     """The parents that the item is no longer part of."""
     ended: tuple[VersionRef, ...] = ()
     """The versions on which this firing went on to fire what it `ends`."""
+    flow: int = 0
+    """Along the link: 1 if the content went from the older end to the younger, -1 if the other way, 0 if unknown."""
+    products: tuple[VersionRef, ...] = ()
+    former_sources: tuple[VersionRef, ...] = ()
+    former_products: tuple[VersionRef, ...] = ()
+    """These two are the edges that the event takes back."""
 
 
 class Entry(Record, tag=0):

@@ -9,6 +9,7 @@ from activedata.store.records import Entry, Version, VersionRef
 
 DERIVED_FROM = "derived_from"
 PART_OF = "part_of"
+PRODUCES = "produces"
 ALL_MEMBERS = ""
 """The `place` under which a parent's members are counted, wherever they are."""
 ENDED_ON = "~"
@@ -30,7 +31,14 @@ def edge_changes(entry: Entry) -> list[tuple[Row, bool]]:
     """The edges that the event takes back and adds, in that order, each with whether it now stands."""
     if (detail := entry.detail) is None:
         return []
-    kinds = (PART_OF, detail.left, False), (PART_OF, detail.parents, True), (DERIVED_FROM, detail.sources, True)
+    kinds = (
+        (PART_OF, detail.left, False),
+        (DERIVED_FROM, detail.former_sources, False),
+        (PRODUCES, detail.former_products, False),
+        (PART_OF, detail.parents, True),
+        (DERIVED_FROM, detail.sources, True),
+        (PRODUCES, detail.products, True),
+    )
     return [((entry.item.key, kind, *target), stands) for kind, targets, stands in kinds for target in targets]
 
 
@@ -64,8 +72,9 @@ class Relations:
         if removed := [edge for edge, stands in edges.items() if not stands]:
             sql = "DELETE FROM edges WHERE key = ? AND kind = ? AND model = ? AND id = ? AND version = ?"
             self._db.many(sql, removed)
-        if links := [link for entry in detailed if entry.name != "unlink" and (link := link_of(entry))]:
-            self._db.many("INSERT INTO links VALUES (?, ?) ON CONFLICT DO NOTHING", links)
+        joins = ((link_of(entry), entry.detail) for entry in detailed if entry.name != "unlink")
+        if links := [(*link, detail.flow) for link, detail in joins if link and detail]:
+            self._db.many("INSERT INTO links VALUES (?, ?, ?) ON CONFLICT DO NOTHING", links)
         if cuts := [link for entry in detailed if entry.name == "unlink" and (link := link_of(entry))]:
             self._db.many("DELETE FROM links WHERE low = ? AND high = ?", cuts)
 
@@ -92,12 +101,13 @@ class Relations:
         sql = "SELECT model, id, version FROM edges WHERE key = ? AND kind = ? ORDER BY model, id, version LIMIT ?"
         return self._db.rows(sql, key, DERIVED_FROM, limit)
 
-    def has_edges(self, version: Version) -> bool:
-        """Whether the version is at either end of an edge."""
+    def is_provenance(self, version: Version) -> bool:
+        """Whether the version is at either end of an edge, or is the younger end of a copy."""
         sql = (
             "SELECT 1 FROM edges WHERE key = ? UNION ALL SELECT 1 FROM edges WHERE model = ? AND id = ? AND version = ?"
+            " UNION ALL SELECT 1 FROM links WHERE high = ? AND flow != 0 LIMIT 1"
         )
-        return bool(self._db.rows(f"{sql} LIMIT 1", version.key, *version.ref))
+        return bool(self._db.rows(sql, version.key, *version.ref, version.key))
 
     def links(self, keys: Sequence[int]) -> list[tuple[int, int]]:
         """The links of a whole life cycle, given all of its keys."""

@@ -44,8 +44,10 @@ CREATE INDEX versions_by_cycle ON versions (cycle, model, places) WHERE cycle > 
 CREATE INDEX versions_by_due ON versions (due) WHERE due > 0;
 CREATE TABLE tags (tag TEXT NOT NULL, key INTEGER NOT NULL, PRIMARY KEY (tag, key)) WITHOUT ROWID;
 
-CREATE TABLE links (low INTEGER NOT NULL, high INTEGER NOT NULL, PRIMARY KEY (high, low)) WITHOUT ROWID;
-CREATE INDEX links_by_low ON links (low);
+CREATE TABLE links (
+    low INTEGER NOT NULL, high INTEGER NOT NULL, flow INTEGER NOT NULL, PRIMARY KEY (high, low)
+) WITHOUT ROWID;
+CREATE INDEX links_by_low ON links (low, high);
 CREATE TABLE edges (
     key INTEGER NOT NULL, kind TEXT NOT NULL, model TEXT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL,
     PRIMARY KEY (key, kind, model, id, version)

@@ -118,7 +118,7 @@ OPERATIONS = {
         "status describe models item items lifecycle enabled members sources find rows parents", None, changes=False
     ),
     **_each("trace entry checkpoint outcome backlogs explain dead_letters watch tick", None, changes=False),
-    **_each("search statistics", None, changes=False),
+    **_each("search statistics neighbours", None, changes=False),
     **_each("deliver register claim renew release unsubscribe redrive", None, changes=True),
     **_each(f"read latest attend poll exchange leave {BEAT}", "subscribe", changes=False),
     **_each("subscribe", "subscribe", changes=True),

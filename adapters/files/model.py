@@ -81,6 +81,7 @@ DELETION = Model(
         Transition("secure", "Exposed", "Done", automatic=True, copies="enough"),
         Transition("write_off", "Exposed", "WrittenOff"),
     ],
+    process=True,
 )
 """The record of one version's deletion. A release's stays live, so retention never drops its life cycle, and it goes on
 saying whether the copies are there.

@@ -25,6 +25,7 @@ TRANSFER = Model(
         Transition("lapse", "Copied", "Done", automatic=True, links="unknowable"),
         Transition("supersede", "Mismatched", TERMINATED, automatic=True, links="outdated"),
     ],
+    process=True,
 )
 
 

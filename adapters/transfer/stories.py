@@ -68,7 +68,8 @@ class Story(NamedTuple):
     def _succeed(self, own: Ref, batch: Batch, items: dict[Ref, Known | None]) -> None:
         outcome, known, at = self.outcome, items[own], when(self.outcome)
         if known is None:
-            batch.create(*own, same_as=self.links, facts=self._facts(), at=at)
+            written = self.links[-1:] if self._verb() != "send" else None
+            batch.create(*own, same_as=self.links, produces=written, facts=self._facts(), at=at)
         if known is None or known.untold:
             batch.publish(f"{TRANSFER.name}.{self._verb()}", own[1], at=at)
             items[own] = Known(1, outcome.at, True, outcome.size is not None)

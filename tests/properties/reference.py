@@ -59,7 +59,7 @@ class World:
     def __init__(self, models):
         self.models = {model.name: model for model in models}
         self.versions = {}
-        self.links = set()
+        self.links = {}  # each pair of ends, and whether one is a copy of the other
         self.replicas = {}
         self.log = []
         self.keys = {}
@@ -68,7 +68,7 @@ class World:
 
     def snapshot(self):
         versions = {ref: replace(version) for ref, version in self.versions.items()}
-        return versions, set(self.links), dict(self.replicas), dict(self.keys), list(self.log)
+        return versions, dict(self.links), dict(self.replicas), dict(self.keys), list(self.log)
 
     def restore(self, snapshot):
         self.versions, self.links, self.replicas, self.keys, self.log = snapshot
@@ -167,10 +167,11 @@ class World:
         return sorted(sorted(cycle) for cycle in cycles if not cycle & busy)
 
     def forget(self, cycle):
-        """Its events go. Its versions go too, unless one is the end of an edge."""
+        """Its events go. Its versions go too, unless one is the end of an edge or a copy."""
         self.pruned |= {position for position, happening in enumerate(self.log) if happening.ref in cycle}
-        if not any(self.versions[ref].parents or self.members(ref)[0] for ref in cycle):
-            self.links = {link for link in self.links if link.isdisjoint(cycle)}
+        copied = any(is_copy for link, is_copy in self.links.items() if not link.isdisjoint(cycle))
+        if not (copied or any(self.versions[ref].parents or self.members(ref)[0] for ref in cycle)):
+            self.links = {link: is_copy for link, is_copy in self.links.items() if link.isdisjoint(cycle)}
             self.versions |= {ref: Version(ref, [], {}, forgotten=True) for ref in cycle}
 
     def create(self, model, id, exist_ok=False, if_version=None, **edits):
@@ -197,7 +198,7 @@ class World:
         a, b = self._resolve(a), self._resolve(b)
         if a is b:
             raise RefusalError("InvalidInput")
-        self.links.add(frozenset([a.ref, b.ref]))
+        self.links.setdefault(frozenset([a.ref, b.ref]), False)
         self._finish("link", a, [], [])
         self._finish("link", b, [], [])
 
@@ -205,7 +206,7 @@ class World:
         a, b = self._resolve(a), self._resolve(b)
         if frozenset([a.ref, b.ref]) not in self.links:
             raise RefusalError("InvalidInput" if a is b else "Refused")
-        self.links.remove(frozenset([a.ref, b.ref]))
+        del self.links[frozenset([a.ref, b.ref])]
         self._finish("unlink", a, [], [])
         self._finish("unlink", b, [], [])
 
@@ -224,7 +225,7 @@ class World:
             carried = {fact: value for fact, value in source.facts.items() if fact in step.carries}
             new = self._begin(step.starts, new_id, carried)
             new.tokens = [self._new_token(new, CREATED, self.log[-1].tags)]
-            self.links.add(frozenset([source.ref, new.ref]))
+            self.links[frozenset([source.ref, new.ref])] = True
             self._finish("create", new, [], new.tokens, facts=new_facts)
         for other, following in ending:
             if other.live:

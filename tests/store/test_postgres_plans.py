@@ -42,6 +42,18 @@ SEARCHES = [
         ["s", "m", ["a"]],
         ["held_by_item"],
     ),
+    (
+        "SELECT model, id, version FROM edges WHERE key = ? AND kind = ? AND (model, id, version) > (?, ?, ?) "
+        "ORDER BY model, id, version LIMIT ?",
+        [1, "k", "m", "a", 1, 9],
+        ["edges_pkey"],
+    ),
+    (
+        "SELECT id, key FROM edges WHERE model = ? AND version = ? AND kind = ? AND id IN (*) LIMIT 9",
+        ["m", 1, "k", ["a"]],
+        ["edges_by_target"],
+    ),
+    ("SELECT high, flow FROM links WHERE low = ? AND high > ? ORDER BY high LIMIT ?", [1, 0, 9], ["links_by_low"]),
     ("SELECT body FROM parked WHERE model = ? AND id = ?", ["m", "a"], ["parked_by_item"]),
     (
         "UPDATE held SET front = 1 WHERE subscription = ? AND seq = "

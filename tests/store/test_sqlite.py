@@ -87,7 +87,7 @@ def test_a_stuck_writer_makes_others_give_up_and_holds_up_no_reader(store):
         ("UPDATE versions SET state = CAST(replace(state, 'jpg', 'png') AS BLOB) WHERE key = 1", "not what the log"),
         ("DELETE FROM tags", "index of tags"),
         ("DELETE FROM links", "link between"),
-        ("INSERT INTO links VALUES (1, 20)", "never links"),
+        ("INSERT INTO links VALUES (1, 20, 0)", "never links"),
         ("DELETE FROM keys", "key of event 1"),
         ("DELETE FROM edges", "edges"),
         ("UPDATE members SET count = 5", "counts of members"),

@@ -66,6 +66,7 @@ class Event(Shape):
     """The seq of the event whose handler published it."""
     linked: Ref | None
     derived_from: list[Ref]
+    produces: list[Ref]
     part_of: list[Ref]
     note: str | None
     backfill: bool
@@ -226,6 +227,7 @@ class _Command(Shape):
     facts: dict[str, Any] | None = None
     """They merge by name, and null removes one."""
     derived_from: list[Reference] | None = None
+    produces: list[Reference] | None = None
     part_of: list[Reference] | None = None
     at: datetime | None = None
     """When it happened, with a zone."""
@@ -251,6 +253,8 @@ class Publish(_Command):
     overwrite: bool | None = None
     replicas: list[int] | None = None
     remove_part_of: list[Reference] | None = None
+    remove_derived_from: list[Reference] | None = None
+    remove_produces: list[Reference] | None = None
     park: float | str | None = None
     """How long it may wait in the store until it can fire: seconds, or a duration such as "10m"."""
 
@@ -261,6 +265,8 @@ class Annotate(_Command):
     id: str
     replicas: list[int] | None = None
     remove_part_of: list[Reference] | None = None
+    remove_derived_from: list[Reference] | None = None
+    remove_produces: list[Reference] | None = None
 
 
 class Link(_Command):
