@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
@@ -38,6 +38,9 @@ from activedata.service.commands import Command, Outcome, as_error
 from activedata.store.records import Entry, Refusal
 from activedata.transport.interface import Transport
 from activedata.transport.opening import open_transport
+
+if TYPE_CHECKING:
+    from activedata.adapters.provenance import Run
 
 _EXIT_PATIENCE = 5.0
 
@@ -146,6 +149,17 @@ class Client(verbs.Verbs[Event], Reading, Tracing, Subscribing, Upkeep):
     def claim(self, model: str, id: str, *, ttl: Duration = 60) -> Claim:
         """Takes a lease on an item for `ttl` seconds, or raises `Claimed`. Use it in a `with` block."""
         return Claim(self._session, *ref(model, id)[:2], ttl)
+
+    def process(
+        self, name: str, *, params: Mapping[str, Any] | None = None, code: str | None = None, **options: Any
+    ) -> Run:
+        """A run of the job `name`, for use in a `with` block, which records what it `reads` and `writes`.
+
+        `code` is its version: by default, a checksum of the calling file. If the block raises, it produces nothing.
+        """
+        from activedata.adapters.provenance import Run  # an adapter like any other, and only a shorthand for it
+
+        return Run(self, name, params=params, code=code, **{"caller": sys._getframe(1).f_code.co_filename} | options)
 
     def tick(self) -> None:
         """Logs the deadlines that have passed. Writing, following and running handlers do so by themselves."""
