@@ -9,6 +9,9 @@ from activedata import Model, Transition
 from activedata.net.model import CREATED
 
 RUNNING, COMPLETED, FAILED, ABORTED = "Running", "Completed", "Failed", "Aborted"
+WITHDRAWN = "Withdrawn"
+"""Where a snapshot or a column rests, with no edges, once later news has shown that it never was."""
+_REVOCABLE = [Transition("withdraw", CREATED, WITHDRAWN), Transition("restore", WITHDRAWN, CREATED)]
 
 JOB = Model("job", process=True)
 """A script or a task as it is defined. Its runs are its parts."""
@@ -28,6 +31,10 @@ RUN = Model(
 
 FOLDER = Model("folder")
 TABLE = Model("table")
-SNAPSHOT = Model("snapshot")
+SNAPSHOT = Model("snapshot", places=[WITHDRAWN], transitions=_REVOCABLE)
 """A table as one run left it."""
-COLUMN = Model("column")
+COLUMN = Model("column", places=[WITHDRAWN], transitions=_REVOCABLE)
+"""`TABLE#NAME` is a column at all times. Its parts, `SNAPSHOT#NAME`, are that column in each snapshot."""
+
+PROVENANCE = Model("provenance")
+"""Its one item is claimed by whoever is revising the histories of tables."""
