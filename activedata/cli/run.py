@@ -12,6 +12,7 @@ from activedata.cli.journal import journal, stopped_by_signals
 from activedata.cli.options import json_option, load_config, open_client, url_option, wants_json
 from activedata.cli.output import answer, emit_json, note, safe
 from activedata.handlers import datasets
+from activedata.handlers.provenance import Recalls
 from activedata.handlers.rules import Rulebook
 from activedata.logs import logger
 
@@ -48,14 +49,16 @@ def run(once: bool, existing: str | None, dry_run: bool) -> None:
 
 
 def has_work(config: Config) -> bool:
-    return bool(config.tables.get("rules") or config.tables.get("datasets"))
+    return bool(config.tables.get("rules") or config.tables.get("datasets") or config.tables.get("recalls"))
 
 
 def attach(ad: Client, config: Config, rulebook: Rulebook) -> None:
-    """Binds the handlers of the file's data sets and rules. A mistake in a rule leaves the store as it was."""
+    """Binds the handlers of the file's data sets, rules and recalls. A mistake in a rule leaves the store as it was."""
     rulebook.register(ad)
     rulebook.attach(ad, gatherers=datasets.subscriptions(config))  # first, since gathering may complete a set
     datasets.attach(ad, config)
+    if config.tables.get("recalls"):
+        Recalls(ad).attach()
 
 
 def _work(ad: Client, config: Config, rulebook: Rulebook, once: bool, existing: str | None) -> bool:
@@ -68,7 +71,7 @@ def _work(ad: Client, config: Config, rulebook: Rulebook, once: bool, existing: 
         return not (applied.failed or applied.unsent or rulebook.stopping)
     attach(ad, config, rulebook)
     if not has_work(config):
-        note(f"{config.path} has no [rules.NAME] or [datasets.NAME], so there is nothing to run.")
+        note(f"{config.path} has no [rules.NAME], [datasets.NAME] or recalls = true, so there is nothing to run.")
     elif once:
         summary = rulebook.once(ad)
         dead = f" Gave up on {summary.dead:,}: see `activedata dead-letters`." * bool(summary.dead)

@@ -32,9 +32,7 @@ def show(model: str, id: str | None, version: int | None, whole: bool) -> None:
     For a file, ID may be its path on this machine. MODEL may be left out if only one has that id.
     """
     ad = open_client()
-    if id is None:
-        model, id = _owner(ad, model), model
-    story = Story(ad, model, identify(ad, model, id), version, whole=whole)
+    story = Story(ad, *subject(ad, model, id), version, whole=whole)
     if wants_json():
         emit_json(story.record())
     else:
@@ -47,13 +45,22 @@ def print_story(ad: Client, model: str, id: str) -> None:
     Story(ad, model, id).print()
 
 
+def subject(ad: Client, model: str, id: str | None) -> tuple[str, str]:
+    """The item that `[MODEL] ID` names."""
+    if id is None:
+        model, id = _owner(ad, model), model
+    return model, identify(ad, model, id)
+
+
 def _owner(ad: Client, id: str) -> str:
     models = ad.models()
     owners = [model for model in models if _exists(ad, model, id)]
-    if not owners and (address := _address(id)) and _exists(ad, address.model, address.id):
-        return address.model
+    if not owners and (address := _address(id)):
+        if _exists(ad, address.model, address.id):
+            return address.model
+        owners = [model for model in models if _exists(ad, model, address.id)]
     if not owners and id in models:
-        raise click.UsageError(f"Give an id too, as in: activedata show {id} ID")
+        raise click.UsageError(f"Give an id too, as in: activedata {click.get_current_context().info_name} {id} ID")
     if not owners:
         raise UnknownItem(f"There is no item or known file {quote(id)}.")
     if len(owners) > 1:

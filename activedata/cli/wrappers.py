@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import shutil
-import signal
-import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NoReturn
 
 import click
 
 from activedata import ActiveDataError, Client, Config, InvalidInput
 from activedata.adapters.files import Locations
-from activedata.adapters.transfer.wrappers.process import Stopped, Tool
+from activedata.adapters.transfer.wrappers.process import Tool
 from activedata.adapters.transfer.wrappers.session import Session
 from activedata.cli import failures
 from activedata.cli.options import load_config, named_url, open_client, wants_json
 from activedata.cli.output import note
+from activedata.cli.tools import attended, end, find
 from activedata.client import config as configuration
-
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-
-
-class _Missing(click.ClickException):
-    exit_code = 127
 
 
 class _Wrapper(click.Command):
@@ -44,9 +34,9 @@ def rsync(words: list[str]) -> None:
     from activedata.adapters.transfer.wrappers.rsync import Rsync
     from activedata.adapters.transfer.wrappers.rsync_command import RsyncCommand
 
-    tool = _find("rsync")
+    tool = find("rsync")
     if (command := RsyncCommand.parse(words)) is None:
-        _end(_attended(tool, lambda: tool.run(words)))
+        end(attended(tool, lambda: tool.run(words)))
     _wrap(tool, words, lambda session: Rsync(session, command).run())
 
 
@@ -57,16 +47,10 @@ def rclone(words: list[str]) -> None:
     from activedata.adapters.transfer.wrappers.rclone import Rclone
     from activedata.adapters.transfer.wrappers.rclone_command import RcloneCommand
 
-    tool = _find("rclone")
+    tool = find("rclone")
     if (command := RcloneCommand.parse(words)) is None:
-        _end(_attended(tool, lambda: tool.run(words)))
+        end(attended(tool, lambda: tool.run(words)))
     _wrap(tool, words, lambda session: Rclone(session, command).run())
-
-
-def _find(program: str) -> Tool:
-    if not shutil.which(program):
-        raise _Missing(f"{program} is not installed, or is not on the PATH.")
-    return Tool(program)
 
 
 def _wrap(tool: Tool, words: list[str], work: Callable[[Session], int]) -> NoReturn:
@@ -80,7 +64,7 @@ def _wrap(tool: Tool, words: list[str], work: Callable[[Session], int]) -> NoRet
         finally:
             session.close()
 
-    _end(_attended(tool, attempt), abruptly=session.courier.is_stuck)
+    end(attended(tool, attempt), abruptly=session.courier.is_stuck)
 
 
 def _open(tool: Tool, words: list[str]) -> Session:
@@ -111,44 +95,3 @@ def _nearest_configuration() -> str:
     while not os.path.lexists(path := os.path.join(folder, configuration.CONFIG)) and folder != "/":
         folder = os.path.dirname(folder)
     return path
-
-
-def _attended(tool: Tool, work: Callable[[], int]) -> int:
-    with _forwarding(tool):
-        try:
-            return work()
-        except Stopped:
-            return -(tool.signalled or signal.SIGTERM)
-
-
-@contextlib.contextmanager
-def _forwarding(tool: Tool) -> Iterator[None]:
-    def forward(number: int, frame: object) -> None:
-        tool.signal(number, forward=not (number in (signal.SIGINT, signal.SIGQUIT) and _has_the_terminal()))
-
-    with contextlib.ExitStack() as undo:
-        for number in _STOPPING if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                undo.callback(signal.signal, number, signal.signal(number, forward))
-        yield
-
-
-def _has_the_terminal() -> bool:
-    """If so, the tool has had the signal from the keyboard too, and a second would cut its cleaning up short."""
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
-
-
-def _end(status: int, abruptly: bool = False) -> NoReturn:
-    """Ends as the tool did. Closing a client whose service hangs would hang too."""
-    if status < 0:
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        signal.raise_signal(-status)
-    if abruptly:
-        sys.stderr.flush()
-        os._exit(status)
-    click.get_current_context().exit(status)

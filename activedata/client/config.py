@@ -21,7 +21,7 @@ CONFIG = "activedata.toml"
 STORE = "activedata.db"
 _KEYS = (
     *("url", "retention", "models", "locations", "watch", "serve", "access"),
-    *("rules", "datasets", "logs", "globus", "check"),
+    *("rules", "datasets", "logs", "globus", "check", "recalls"),
 )
 _STOCK_MODELS = "activedata.models"
 
@@ -42,6 +42,8 @@ class Config:
             tables = notation.check_table(_read(Path(path)), _KEYS, "The file")
             if "url" in tables:
                 _check_url(tables["url"])
+            if not isinstance(tables.get("recalls", False), bool):
+                raise InvalidInput(f"recalls must be true or false, not {quote(tables['recalls'])}.")
             if tables.get("retention", "forever") != "forever":
                 microseconds(keep := tables["retention"], 'Unless it is "forever", retention')
                 if not str(keep).strip()[-1].isalpha():

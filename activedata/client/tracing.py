@@ -19,7 +19,7 @@ from activedata.client.session import Session
 from activedata.client.values import Item, ItemRef, VersionRef, as_item
 from activedata.errors import InvalidInput, quote, suggest
 from activedata.net import facts, notation
-from activedata.net.dealing import is_terminated
+from activedata.net.dealing import is_terminated, tags_of
 from activedata.net.text import check_count, check_list
 from activedata.service.commands import check_ref
 from activedata.service.neighbours import NODES, Node, Page, Way
@@ -75,6 +75,10 @@ class Step:
     @property
     def live(self) -> bool:
         return bool(self._state.tokens) and not (self._state.superseded or is_terminated(self._state.tokens))
+
+    @property
+    def tags(self) -> frozenset[str]:
+        return frozenset(() if self._state.superseded else tags_of(self._state.tokens))
 
     @property
     def part_of(self) -> tuple[VersionRef, ...]:

@@ -124,11 +124,16 @@ class Renames:
                     facts | {"renamed_from": item.id, "domain": None},
                     at=move.content.read_at if move.content else None,
                     tags=set(item.tags) - cleared[move.source] | cleared.get(move.target, set()),
-                    part_of=item.part_of,
+                    part_of=_kept(item, self._locations.resolve_real(move.target).id),
                     derived_from=self._ad.sources(item.model, item.id, version=item.version),
                 )
                 changes.link(move.target, item)
         return not changes.refused
+
+
+def _kept(item: Item, new_id: str) -> list[tuple[str, str, int]]:
+    """What it is still part of, which is all but the folders that it has left."""
+    return [parent for parent in item.part_of if parent[0] != "folder" or new_id.startswith(f"{parent[1]}/")]
 
 
 def _clearances(item: Item) -> set[str]:

@@ -1,1 +1,5 @@
 """Runs, and what they read and wrote."""
+
+from activedata.adapters.provenance.run import Run
+
+__all__ = ["Run"]

@@ -14,10 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.benchmarks import baseline, checking, dashboard, deployed, drawing, embedded, postgres, transfers
+from tests.benchmarks import baseline, checking, dashboard, deployed, drawing, embedded, postgres, provenance, transfers
 
 ROUNDS = 3
-ONCE = {checking.philosophers, checking.pool, dashboard.million, embedded.million, deployed.failover}
+ONCE = {checking.philosophers, checking.pool, dashboard.million, embedded.million, deployed.failover, provenance.traces}
 SCRATCH = Path(__file__).parents[2] / "build"  # the temporary folder may be in memory, where a sync is free
 
 
@@ -97,6 +97,16 @@ TARGETS = {
     "drawing": [
         Target("First drawing of the stock models", (drawing.stock, 0), "<", 200, " ms"),
         Target("The same with other counts", (drawing.stock, 1), "<", 5, " ms"),
+    ],
+    "provenance": [
+        Target("Trace of a tree of 100, in 1,000,000 edges", (provenance.traces, 2), "<", 20, " ms"),
+        Target("Trace of a chain of 100", (provenance.traces, 3), "<", 20, " ms"),
+        Target(
+            "The tree, against a tenth of the store", (provenance.traces, 2), "<", 1.25, " ms", (provenance.traces, 0)
+        ),
+        Target("The chain, likewise", (provenance.traces, 3), "<", 1.25, " ms", (provenance.traces, 1)),
+        Target("Trace of 100,000", (provenance.traces, 4), "<", 3, " s"),
+        Target("Creates with one input", provenance.derived_creates, ">=", 0.5, base=provenance.plain_creates),
     ],
     "ingest": [
         Target("Ingest, in events", (transfers.ingest, 0), ">=", 0.333, base=embedded.batched),

@@ -9,6 +9,7 @@ from activedata.web.dashboard import (  # noqa: F401
     datasets,
     events,
     item,
+    lineage,
     listing,
     nets,
     notices,

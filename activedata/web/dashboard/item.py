@@ -49,14 +49,17 @@ def section(template: str, order: int) -> Callable[[View], View]:
     return register
 
 
+def named(visit: Visit) -> Item:
+    """The version that the address is about."""
+    if (seq := visit.number("seq")) is not None:
+        event = visit.ad.event(seq)
+        return visit.ad.item(event.model, event.id, version=event.version or None)
+    return visit.ad.item(visit.required("model"), visit.required("id"), version=visit.number("version"))
+
+
 @page("item", "item.html")
 def item_page(visit: Visit) -> Context:
-    ad = visit.ad
-    if (seq := visit.number("seq")) is not None:
-        event = ad.event(seq)
-        item = ad.item(event.model, event.id, version=event.version or None)
-    else:
-        item = ad.item(visit.required("model"), visit.required("id"), version=visit.number("version"))
+    ad, item = visit.ad, named(visit)
     newest = ad.item(item.model, item.id).version if item.superseded else item.version
     subject = Subject(item, ad.lifecycle(item.model, item.id, version=item.version, limit=_CYCLE), newest)
     parts = [(each.template, each.view(visit, subject)) for each in _sections]

@@ -33,5 +33,9 @@ def item_url(subject: Item | Event | Ref, **query: object) -> str:
     return address if len(address) <= _LONGEST else url("item", seq=subject.seq, **query)
 
 
+def lineage_url(subject: Item, way: str) -> str:
+    return "lineage" + item_url(subject, way=way).removeprefix("item")
+
+
 def place_url(place: str, **query: object) -> str:
     return url("items", place=place, **query)

@@ -204,6 +204,8 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters.update(phrases.FILTERS, fault=faults.tone_of, lines=_lines, verbatim=escape)
-_templates.globals.update(url=links.url, item_url=links.item_url, place_url=links.place_url)
+_templates.globals.update(
+    url=links.url, item_url=links.item_url, lineage_url=links.lineage_url, place_url=links.place_url
+)
 for _name in ("parts.html", "base.html", "overview.html"):  # to compile these would be most of the first page's time
     _templates.get_template(_name)

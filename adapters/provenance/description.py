@@ -1,0 +1,70 @@
+"""The facts that say what ran: the version of its code, and its parameters less their secrets."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from activedata import InvalidInput
+from activedata.adapters.files.content import checksum
+from activedata.adapters.files.locations import escape_path
+from activedata.errors import quote
+
+_HIDDEN = "***"
+_SECRET = r"(?:passw(?:or)?d|passphrase|pwd|secret|token|credentials?|authorization|sig(?:nature)?|(?:api|access|private|account|secret)[_.-]?key)"  # noqa: E501
+_IS_SECRET = re.compile(rf"{_SECRET}$|(?<![a-z])pass$", re.IGNORECASE)
+_ASSIGNED = re.compile(
+    rf"""({_SECRET}["']?\s*[=:]\s*(?:(?:bearer|basic)\s+)?)("[^"]*"|'[^']*'|[^\s&;,]+)""", re.IGNORECASE
+)
+_IN_URL = re.compile(r"(://[^/\s:@]*:)[^/\s]+@")
+
+
+def code(script: str | None) -> dict[str, str]:
+    """The script's path and checksum, and the commit that its git repository is on, as far as they can be had."""
+    facts: dict[str, str] = {}
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        if script is not None:
+            facts = {"code": checksum(script), "script": escape_path(script := os.path.realpath(script))}
+            git = ["git", "-C", os.path.dirname(script), "rev-parse", "--verify", "--quiet", "HEAD"]
+            facts["commit"] = subprocess.run(git, capture_output=True, text=True, timeout=5, check=True).stdout.strip()
+    return facts
+
+
+def parameters(params: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON, in which a value of any other type is its text."""
+    if not isinstance(params, Mapping):
+        raise InvalidInput(f"params must be a mapping, such as vars(arguments), not {quote(params)}.")
+    try:
+        text = json.dumps(dict(params), default=str)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"params cannot be recorded: {error}.") from None
+    plain: dict[str, Any] = json.loads(text, parse_constant=str)
+    return {name: _screened(name, value) for name, value in plain.items()}
+
+
+def command(words: Sequence[str]) -> list[str]:
+    """Without the word after an option such as --password."""
+    return [
+        _HIDDEN if before.startswith("-") and _IS_SECRET.search(before) else without_secrets(escape_path(word))
+        for before, word in zip(["", *words], words, strict=False)
+    ]
+
+
+def without_secrets(text: str) -> str:
+    """Hides passwords in URLs, and whatever is assigned to a name such as `token`."""
+    return _ASSIGNED.sub(rf"\1{_HIDDEN}", _IN_URL.sub(rf"\1{_HIDDEN}@", text))
+
+
+def _screened(name: str, value: Any) -> Any:
+    if value is not None and _IS_SECRET.search(name):
+        return _HIDDEN
+    if isinstance(value, dict):
+        return {inner: _screened(inner, each) for inner, each in value.items()}
+    if isinstance(value, list):
+        return [_screened(name, each) for each in value]
+    return without_secrets(value) if isinstance(value, str) else value
