@@ -5,6 +5,7 @@ from activedata.client.claim import Claim
 from activedata.client.client import Client, connect
 from activedata.client.config import Config, stock_model
 from activedata.client.copying import Copied, copy_store
+from activedata.client.querying import Rows
 from activedata.client.receipt import Receipt
 from activedata.client.statistics import Occupancy, Statistics, Stays
 from activedata.client.tracing import Relation, Step
@@ -31,10 +32,12 @@ from activedata.errors import (
     Forbidden,
     InvalidInput,
     InvalidModel,
+    InvalidQuery,
     InvalidStore,
     KeyReused,
     NotEnabled,
     OutcomeUnknown,
+    QueryStopped,
     Refused,
     Runaway,
     Stale,
@@ -67,6 +70,7 @@ __all__ = [
     "Forbidden",
     "InvalidInput",
     "InvalidModel",
+    "InvalidQuery",
     "InvalidStore",
     "Item",
     "KeyReused",
@@ -78,10 +82,12 @@ __all__ = [
     "Occupancy",
     "OutcomeUnknown",
     "Pruned",
+    "QueryStopped",
     "Receipt",
     "Refused",
     "Registration",
     "Relation",
+    "Rows",
     "Runaway",
     "Stale",
     "Statistics",

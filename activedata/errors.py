@@ -7,6 +7,7 @@ something changes. `Unavailable` means nothing happened. `OutcomeUnknown` means 
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,19 @@ class Refused(ActiveDataError):
 
 class InvalidInput(Refused):
     """An argument, a guard or a configuration file is malformed, or is past a limit."""
+
+
+class InvalidQuery(InvalidInput):
+    """An IQL query is wrong. `line` and `column` count from 1, and the message shows that place under the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        place = re.match(r"Line (\d+), column (\d+)", message)  # the message is all that crosses the wire
+        self.line, self.column = map(int, place.groups()) if place else (0, 0)
+
+
+class QueryStopped(Refused):
+    """An IQL query ran out of time, or outgrew a limit."""
 
 
 class InvalidModel(Refused):

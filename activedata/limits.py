@@ -72,5 +72,29 @@ CHAIN_ITEM_EVENTS = 1_000
 CHAIN_EVENTS = 100_000
 """Events on all items from handlers that have fed themselves, since one outside event."""
 
+QUERY_LENGTH = 65_536
+"""Characters in an IQL query."""
+
+QUERY_DEPTH = 8
+"""Nesting of `and`, `or` and `exists` in a query."""
+
+QUERY_JOINS = 48
+"""Variables and relations in a query, together."""
+
+QUERY_ATTRIBUTES = 250
+"""Mentions of attributes in a query."""
+
+QUERY_SECONDS = 300
+"""Seconds in a query's `timeout`, which is 30 by default."""
+
+QUERY_WORK = 2_000_000
+"""Working rows of a query: elements, edges, candidates and pairs, and one more for each 256 bytes of values."""
+
+QUERY_ROWS = 100_000
+"""Rows in a query's answer."""
+
+QUERY_BYTES = 32 * 2**20
+"""Packed bytes of a query's answer."""
+
 CONFIG_BYTES = 4 * 2**20
 """Bytes in a configuration file."""

@@ -19,6 +19,7 @@ from activedata.client import config, verbs
 from activedata.client.batch import Batch
 from activedata.client.claim import Claim
 from activedata.client.outbox import open_outbox
+from activedata.client.querying import Querying
 from activedata.client.reading import Reading, ref
 from activedata.client.receipt import Receipt
 from activedata.client.runner import Runner
@@ -60,7 +61,7 @@ def connect(url: str | os.PathLike[str] | None = None, *, name: str | None = Non
     return Client(open_transport(url, create=create), name)
 
 
-class Client(verbs.Verbs[Event], Reading, Tracing, Subscribing, Upkeep):
+class Client(verbs.Verbs[Event], Reading, Tracing, Querying, Subscribing, Upkeep):
     """A connection to the service. It is safe to use from several threads, and on both sides of a fork.
 
     Each writing verb returns its `Event` once that is on disk, or raises: `Refused` and `Unavailable` if nothing

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from activedata.errors import ActiveDataError, InvalidStore, Refused, Unavailable
+from activedata.server.queries import Queries
 from activedata.transport import wire
 from activedata.transport.embedded import Embedded
 
@@ -47,6 +48,8 @@ class Jobs:
     """One thread at a time uses it."""
 
     def __init__(self, store: Embedded) -> None:
+        self.queries = Queries(store)
+        """These have threads of their own, so neither kind of work waits for the other."""
         self._store = store
         self._work: dict[tuple[str, str], _Work] = {}
 
@@ -69,6 +72,7 @@ class Jobs:
             return file.read(wire.PART_BYTES)
 
     def tidy(self, everything: bool = False) -> None:
+        self.queries.tidy(everything)
         for key, work in list(self._work.items()):
             if everything:
                 work.asked = -_ABANDONED

@@ -16,6 +16,7 @@ from activedata.server.jobs import Jobs
 from activedata.server.presence import Presence
 from activedata.server.settings import ADMIN, REGISTER, Settings
 from activedata.service.deliveries import Lease, Policy, Report
+from activedata.service.iql.records import Answer, Question
 from activedata.service.queries import Found, Search, Stretch
 from activedata.service.roll import REMOTE
 from activedata.service.scout import Outlook
@@ -124,6 +125,12 @@ class Operations:
     def _retain(self, user: str, keep: int | None) -> None:
         admission.check_span(keep or 0, "The retention")
         self._service.retain(keep)
+
+    def _iql(self, user: str, name: str, question: Question) -> Answer | None:
+        return self.jobs.queries.follow(user, check_text(name, "A query's name"), question)
+
+    def _end_iql(self, user: str, name: str) -> None:
+        self.jobs.queries.end(user, name)
 
     def _verify(self, user: str, name: str, start: bool) -> wire.Job:
         return self.jobs.follow(user, "verify", name, start)

@@ -96,6 +96,10 @@ class Ledger:
             head = head if old == head else min(old, known + 2 * _FLOOD)
         if head != self.seq or saved != self.items.saved or epoch != self._epoch:
             self._catch_up(saved, epoch, head)
+        self.trim()
+
+    def trim(self) -> None:
+        """Empties the cache of items if it has outgrown its bound."""
         if self._cache_bytes + self.items.table.bytes_read > CACHE_BYTES or len(self.items.cache) > CACHE_BYTES // 100:
             self._empty_cache()
 

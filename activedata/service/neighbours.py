@@ -63,7 +63,7 @@ def page(ledger: Ledger, nodes: list[Node], way: Way, after: Cursor | None) -> P
     strands, done = _one_by_one(ledger.db, nodes, way, after) if strands is None else (strands, len(nodes))
     if not strands:
         return Page([], [], [], done, None)
-    versions, room = _load(ledger, {strand.far for strand in strands}), _PAGE_BYTES
+    versions, room = load(ledger, {strand.far for strand in strands}), _PAGE_BYTES
     near, far, flows = [], [], []
     for index, end, flow in strands:
         if version := versions.get(end):  # a reader that trails the log may not know it yet
@@ -133,7 +133,7 @@ def _one_by_one(db: Database, nodes: list[Node], way: Way, after: Cursor | None)
     return strands, len(nodes)
 
 
-def _load(ledger: Ledger, ends: set[Cursor]) -> dict[Cursor, Version]:
+def load(ledger: Ledger, ends: set[Cursor]) -> dict[Cursor, Version]:
     """A version that has not been seen gets a stand-in whose key is zero."""
     items = ledger.items
     found: dict[Cursor, Version] = {v.key: v for v in items.by_key(end for end in ends if isinstance(end, int))}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -85,6 +86,15 @@ class Database(Protocol):
 
     def update(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         """Sets columns. Each row holds their values, and then the `key` of the row to change."""
+
+    def define(self, sql: str) -> None:
+        """Makes a temporary table or its index, outside any transaction. One that only reads may then fill it."""
+
+    def prepare_join(self, tables: Sequence[str]) -> None:
+        """Has the rest of the transaction planned by what these temporary tables hold, and by any method."""
+
+    def watched(self, check: Callable[[], None]) -> AbstractContextManager[None]:
+        """In this block a long statement calls `check` many times a second, and is given up if that raises."""
 
     def another(self) -> Database:
         """A second connection, for a long read that must not hold up this one."""

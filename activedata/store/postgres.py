@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import uuid
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ _ROUNDS = 3
 """The wait for the write lock is in this many parts. Between them, a holder that has gone silent is evicted."""
 _BULK_ROWS = 2_000
 _LOCK_TIMEOUT = "55P03"
+_NOTICE_HANG_UP = "SELECT set_config('client_connection_check_interval', '250', false) WHERE version() ~* 'linux'"
+"""Or the server would finish a statement that nobody waits for. Not every system has the setting."""
 _CONTENTS = "SELECT relname::text FROM pg_namespace AS n LEFT JOIN pg_class ON relnamespace = n.oid WHERE nspname = $1"
 
 
@@ -136,6 +138,27 @@ class Postgres:
 
     def update(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         self._write_columns(dialect.bulk_update(table, columns), rows)
+
+    def define(self, sql: str) -> None:
+        self.rows(dialect.retyped(sql))
+
+    def prepare_join(self, tables: Sequence[str]) -> None:
+        connection = self._open()
+        connection.queue(f"ANALYZE {', '.join(tables)}")
+        for setting in dialect.JOINING:
+            connection.queue("SELECT set_config($1, 'on', true)", [setting])
+
+    @contextlib.contextmanager
+    def watched(self, check: Callable[[], None]) -> Iterator[None]:
+        if self._connection is not None and self._connection.is_lost():  # while it lay idle
+            self.drop()
+        connection = self._open()
+        connection.ask(_NOTICE_HANG_UP)
+        connection.check = check
+        try:
+            yield
+        finally:
+            connection.check = None
 
     def another(self) -> Postgres:
         return Postgres(self._address, create=False, patience=_LONG_READ_PATIENCE)

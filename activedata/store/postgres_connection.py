@@ -31,6 +31,7 @@ _QUEUED = 2_000
 """The most statements that may be waiting for their answers."""
 _PREPARED = 512
 _BINARY = 1
+_CHECK_EVERY = 0.05
 _SETTINGS = {
     "statement_timeout": "0",  # it would cut short a commit's wait for a synchronous replica, and report success
     "idle_session_timeout": "0",
@@ -98,6 +99,8 @@ class Connection:
         self._prepared: dict[tuple[str, tuple[type, ...]], bytes] = {}
         self._queued = self._syncs = 0
         self.closed = False
+        self.check: Callable[[], None] | None = None
+        """Called while an answer is awaited. What it raises ends the wait, and closes the connection."""
         _open.add(self)
         try:
             self._set_up(_SETTINGS | dict(settings))
@@ -199,8 +202,12 @@ class Connection:
 
     def _wait(self, events: int) -> None:
         self._poller.register(self._socket, events)
-        if not self._poller.poll(self._patience * 1_000):
-            raise Failure(f"The store {self._name} has not answered for {self._patience:g} s.")
+        left, turn = self._patience, _CHECK_EVERY if self.check else self._patience
+        while not self._poller.poll(turn * 1_000):
+            if (left := left - turn) <= 0:
+                raise Failure(f"The store {self._name} has not answered for {self._patience:g} s.")
+            if self.check:
+                self.check()
         if events != select.POLLIN:
             self._poller.register(self._socket, select.POLLIN)
         self._libpq.consume_input()

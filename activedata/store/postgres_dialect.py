@@ -36,6 +36,8 @@ PLANNING = {
     "jit": "off",
     "max_parallel_workers_per_gather": "0",
 }
+JOINING = [name for name in PLANNING if name.startswith("enable_")]
+"""What is turned on again for a join of temporary tables, whose statistics are fresh."""
 
 _TYPES = {"INTEGER": "BIGINT", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}
 _LONG = r"\b(id|places)\b"
@@ -149,6 +151,10 @@ def translate(sql: str) -> tuple[str, bool]:
     head, where, conditions = sql.partition(" WHERE ")
     conditions = re.sub(rf"{_LONG} ([<>]=?|=) (\$\d+|wanted)", r"short(\1) \2 short(\3)", conditions)
     return head + where + conditions, yields
+
+
+def retyped(definition: str) -> str:
+    return re.sub(r"\b(INTEGER|BLOB|TEXT)\b", lambda kind: _TYPES[kind[0]], definition)
 
 
 def bulk_insert(table: str, width: int) -> str:

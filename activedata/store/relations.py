@@ -101,6 +101,16 @@ class Relations:
         sql = "SELECT model, id, version FROM edges WHERE key = ? AND kind = ? ORDER BY model, id, version LIMIT ?"
         return self._db.rows(sql, key, DERIVED_FROM, limit)
 
+    def targets(self, model: str, ids: Sequence[str]) -> list[VersionRef]:
+        """The versions of those items at which an edge points."""
+        sql = "SELECT DISTINCT model, id, version FROM edges WHERE model = ? AND id IN (*)"
+        return self._db.among(sql, ids, model)
+
+    def targets_after(self, model: str, id: str, limit: int) -> list[str]:
+        """The next ids at which an edge points, in the index's order."""
+        sql = "SELECT id FROM edges WHERE model = ? AND id > ? ORDER BY id LIMIT ?"
+        return list(dict.fromkeys(found for (found,) in self._db.rows(sql, model, id, limit)))
+
     def is_provenance(self, version: Version) -> bool:
         """Whether the version is at either end of an edge, or is the younger end of a copy."""
         sql = (

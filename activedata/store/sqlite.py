@@ -8,7 +8,7 @@ import os
 import sqlite3
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,8 @@ _NETWORK_FILE_SYSTEMS = frozenset(
 _LIST_LENGTH = 250
 _ROWS = 64
 _PATIENCE = 30.0
+_STEPS = 100_000
+"""Instructions of SQLite's between two checks on a watched statement: about a millisecond."""
 
 
 class SQLite:
@@ -154,6 +156,38 @@ class SQLite:
     def update(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         if rows:
             self.many(f"UPDATE {table} SET {' = ?, '.join(columns)} = ? WHERE key = ?", rows)
+
+    def define(self, sql: str) -> None:
+        self.rows(sql)
+
+    def prepare_join(self, tables: Sequence[str]) -> None:
+        for table in tables:
+            self.rows(f"ANALYZE temp.{table}")
+
+    @contextlib.contextmanager
+    def watched(self, check: Callable[[], None]) -> Iterator[None]:
+        # sqlite3 swallows what a handler raises. Only a signal can strike outside the `try`.
+        cause: BaseException = KeyboardInterrupt()
+
+        def should_stop() -> bool:
+            nonlocal cause
+            try:
+                check()
+            except BaseException as error:  # noqa: BLE001 - it is raised below
+                cause = error
+                return True
+            return False
+
+        connection = self._open()
+        connection.set_progress_handler(should_stop, _STEPS)
+        try:
+            yield
+        except Unavailable as error:
+            if isinstance(error.__cause__, sqlite3.Error) and _code(error.__cause__) == "SQLITE_INTERRUPT":
+                raise cause from None
+            raise
+        finally:
+            connection.set_progress_handler(None, 0)
 
     def another(self) -> SQLite:
         return SQLite(self.path, create=False, patience=self._patience)

@@ -147,6 +147,11 @@ class Versions:
             found.append(following)
         return found[1:]
 
+    def count(self, model: str, most: int) -> int:
+        """How many versions the model has, counting no further than `most`."""
+        sql = "SELECT count(*) FROM (SELECT 1 FROM versions WHERE model = ? LIMIT ?) AS counted"
+        return int(self._db.rows(sql, model, most)[0][0])
+
     def keys_on(self, model: str, combinations: Iterable[str], after: int, limit: int) -> list[int]:
         """The lowest keys above `after` among the versions with one of those combinations of places."""
         sql = "SELECT key FROM versions WHERE model = ? AND places = ? AND key > ? ORDER BY key LIMIT ?"

@@ -14,6 +14,7 @@ from activedata import limits
 from activedata.errors import ActiveDataError, OutcomeUnknown, Unavailable
 from activedata.service.clock import Clock
 from activedata.service.commands import Outcome, Request
+from activedata.service.iql.records import Answer, Question
 from activedata.service.ledger import Ledger
 from activedata.service.roll import Roll
 from activedata.service.service import Service
@@ -57,7 +58,9 @@ class Embedded:
             self.attendance = Deputies(self._db)
             self.service = Service(self._db, Roll(self.attendance, hears), self._clock, self.bell.ring, taggers)
             self._jobs: deque[_Job] = deque()
-            self._finalizer = weakref.finalize(self, self._db.drop)
+            self._spare: deque[Ledger] = deque()
+            """The last query's, so that the next need not connect and read the log's tail again."""
+            self._finalizer = weakref.finalize(self, _drop, self._db, self._spare)
             self._finalizer.atexit = False
             _open.add(self)
 
@@ -100,6 +103,12 @@ class Embedded:
     def seat(self) -> Seat:
         return self._db.seat()
 
+    def iql(self, question: Question, cancelled: threading.Event | None = None) -> Answer:
+        from activedata.service.iql.answering import answer  # late, since most programs ask no query
+
+        with self._querying() as ledger:
+            return answer(ledger, question, cancelled or threading.Event())
+
     def verify(self, progress: Progress) -> Verification:
         with self._reader() as db:
             ledger = Ledger(db)
@@ -113,6 +122,7 @@ class Embedded:
             db.backup(target, progress)
 
     def close(self) -> None:
+        self._close_spare()
         with self.service.lock:
             with contextlib.suppress(Unavailable):  # the log has everything, and saving only speeds up the next open
                 if self.service.ledger.owes_a_save():
@@ -155,6 +165,34 @@ class Embedded:
                 db.close()
                 _readers.discard(busy)
 
+    @contextlib.contextmanager
+    def _querying(self) -> Iterator[Ledger]:
+        """Like `_reader`, but it keeps one connection that has served without an error."""
+        busy, ledger = threading.RLock(), None
+        with busy:
+            try:
+                with _fork_lock:
+                    _readers.add(busy)
+                    ledger = self._spare.pop() if self._spare else Ledger(self._db.another())
+                yield ledger
+                if not self._spare:
+                    self._spare.append(ledger)
+                    ledger = None
+            finally:
+                if ledger is not None:
+                    ledger.db.close()
+                _readers.discard(busy)
+
+    def _close_spare(self) -> None:
+        with _fork_lock:
+            while self._spare:
+                self._spare.pop().db.close()
+
+
+def _drop(db: Database, spare: deque[Ledger]) -> None:
+    for each in (*(ledger.db for ledger in spare), db):
+        each.drop()
+
 
 # SQLite keeps its record of file locks per process. A child that inherited an open connection would believe that it
 # holds its parent's locks, even on a new connection, and could lose commits. So no connection crosses a fork: each
@@ -175,6 +213,7 @@ def _before_fork() -> None:
         transport.service.lock.acquire()
         _paused.append(transport)
         if not transport.service.ledger.busy:
+            transport._close_spare()
             transport._db.close()
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 import attrs
 
 from activedata.service.commands import Outcome, Request
+from activedata.service.iql.records import Answer, Question
 from activedata.service.service import Service
 from activedata.service.verification import Verification
 from activedata.store.database import Progress
@@ -89,6 +90,9 @@ class Transport(Protocol):
 
     def owns(self, path: Path) -> bool:
         """Whether the file is one of the store's own."""
+
+    def iql(self, question: Question) -> Answer:
+        """It takes none of the service's locks. An interrupt stops the query, wherever that runs."""
 
     def verify(self, progress: Progress) -> Verification: ...
 

@@ -16,6 +16,7 @@ from activedata.errors import ActiveDataError, Unavailable, UnknownSubscription
 from activedata.net.times import SECOND, spell
 from activedata.service.clock import Clock
 from activedata.service.commands import Outcome, Request
+from activedata.service.iql.records import Answer, Question
 from activedata.service.senders import Parcel
 from activedata.service.service import Service
 from activedata.service.verification import Verification
@@ -28,6 +29,7 @@ from activedata.transport.interface import Bell, Check, Health
 _WATCH_AGAIN = 2.0
 _GLANCE, _GLANCE_AGAIN = 0.25, 30.0
 _SKEW = 5.0
+_ASK_AGAIN = 0.002, 0.25
 
 
 class Remote:
@@ -109,6 +111,18 @@ class Remote:
 
     def owns(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.address.spool.parent))
+
+    def iql(self, question: Question) -> Answer:
+        name, start, (soonest, latest) = uuid.uuid4().hex, time.monotonic(), _ASK_AGAIN
+        try:
+            while (answer := self.call("iql", name, question)) is None:
+                if (waited := time.monotonic() - start) > question.timeout / SECOND + self.timeout:
+                    raise Unavailable(f"The service at {self.url} has been too busy with other queries for this one.")
+                time.sleep(min(soonest + waited / 8, latest))
+            return cast(Answer, answer)
+        finally:
+            with contextlib.suppress(ActiveDataError):  # silence says the same, a little later
+                self.call("end_iql", name, timeout=1)
 
     def verify(self, progress: Progress) -> Verification:
         return cast(Verification, self._job("verify", uuid.uuid4().hex, progress).verification)

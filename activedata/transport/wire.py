@@ -17,6 +17,7 @@ import msgspec
 from activedata import errors, limits
 from activedata.errors import ActiveDataError, InvalidInput, Refused, quote, suggest
 from activedata.service.commands import Outcome, as_error, as_refusal
+from activedata.service.iql.records import Answer, Question
 from activedata.service.senders import Parcel
 from activedata.service.service import Service
 from activedata.service.verification import Verification
@@ -95,6 +96,8 @@ _OWN: dict[str, tuple[tuple[Any, ...], Any]] = {
     "deliver": ((Parcel,), list[list[Outcome]]),
     "watch": ((int,), int),
     "describe": ((), Description),
+    "iql": ((str, Question), Answer | None),
+    "end_iql": ((str,), None),
     "verify": ((str, bool), Job),
     "backup": ((str, bool), Job),
     "download": ((str, int), bytes),
@@ -118,7 +121,7 @@ OPERATIONS = {
         "status describe models item items lifecycle enabled members sources find rows parents", None, changes=False
     ),
     **_each("trace entry checkpoint outcome backlogs explain dead_letters watch tick", None, changes=False),
-    **_each("search statistics neighbours", None, changes=False),
+    **_each("search statistics neighbours iql end_iql", None, changes=False),
     **_each("deliver register claim renew release unsubscribe redrive", None, changes=True),
     **_each(f"read latest attend poll exchange leave {BEAT}", "subscribe", changes=False),
     **_each("subscribe", "subscribe", changes=True),

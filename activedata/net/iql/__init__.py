@@ -1,0 +1,1 @@
+"""IQL, the provenance query language: its grammar, its checked form, and how its values compare."""
