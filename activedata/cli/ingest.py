@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
+import sys
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -22,6 +24,8 @@ from activedata.cli.arguments import DURATION, TIME
 from activedata.cli.failures import Exit
 from activedata.cli.options import json_option, load_config, open_client, url_option, wants_json
 from activedata.cli.output import answer, note
+
+_SHOWN = 20
 
 
 def _horizon(context: click.Context, option: click.Parameter, text: str | None) -> datetime | str | None:
@@ -66,7 +70,15 @@ def ingest(
 
     KIND is rsync, rclone, xferlog, gridftp, s3, or the NAME of a [logs.NAME] in activedata.toml. The exit status is
     2 if none of a file's new lines is understood, and 1 if a line was refused or lines may have been missed.
+
+    KIND may also be openlineage. A FILE then holds events as JSON, or is a folder of such files, or - for standard
+    input. It is read whole each time, and what is known already changes nothing.
     """
+    if kind == "openlineage":
+        if follow or timezone or horizon or any(origin.values()):
+            raise click.UsageError("openlineage takes only files, --url and --json. Post live events to `ui`.")
+        _ingest_lineage(paths)
+        return
     if follow and from_start:
         raise click.UsageError("--from-start does not go with --follow.")
     zone = None if timezone is None else time_zone(timezone)
@@ -88,6 +100,24 @@ def ingest(
         raise InvalidInput(report.failures[-1])
     if report.refused.count or report.gaps:
         click.get_current_context().exit(Exit.PROBLEMS)
+
+
+def _ingest_lineage(paths: tuple[str, ...]) -> None:
+    from activedata.adapters import openlineage
+
+    sources = [openlineage.read(sys.stdin.buffer if path == "-" else path) for path in paths]
+    done = openlineage.Recorder(open_client(create=True), config=load_config()).record(itertools.chain(*sources))
+    problems = [{"place": escape_path(place), "cause": cause} for place, cause in done.problems]
+    sentence = f"{counted(done.events.total(), 'event')}: {tally(done.events)}."
+    record = {"recorded": dict(done.events), "refused": done.refused, "problems": problems}
+    answer(sentence + f" {done.refused:,} refused." * bool(done.refused), record)
+    if not wants_json():
+        for each in problems[:_SHOWN]:
+            note(f"Refused: {each['place']}: {each['cause']}", urgent=True)
+        if done.refused > _SHOWN:
+            note(f"... and {done.refused - _SHOWN:,} more.")
+    if done.refused:
+        click.get_current_context().exit(Exit.PROBLEMS if done.events else Exit.INVALID)
 
 
 def counted(count: int, noun: str) -> str:

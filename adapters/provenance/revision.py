@@ -98,7 +98,7 @@ class Revision:
 
     def hold(self, owner: str, edges: Iterable[Edge]) -> None:
         """Replaces the owner's edges. One of a snapshot or a column stands for as long as any owner holds it."""
-        before, after = {Edge(*each) for each in self.notes.get("held", owner) or ()}, set(edges)
+        before, after = held(self.notes, owner), set(edges)
         if before != after:
             self.notes.put(sorted(after), "held", owner)
         moves: defaultdict[Name, dict[Edge, int]] = defaultdict(dict)
@@ -114,8 +114,8 @@ class Revision:
                 counts[edge] = counts.get(edge, 0) + step
                 if counts[edge] == (step > 0):
                     change.edges[edge] = step > 0
-            self.notes.put(held := [[count, *edge[2:]] for edge, count in counts.items() if count], "holders", *name)
-            change.withdrawn = not held
+            self.notes.put(kept := [[count, *edge[2:]] for edge, count in counts.items() if count], "holders", *name)
+            change.withdrawn = not kept
 
     def commit(self) -> None:
         """Raises the refusal that spoilt the batch."""
@@ -130,6 +130,10 @@ class Revision:
         except BatchError as error:
             refusals = [each for each in error.results if isinstance(each, Refused)]
             raise next((each for each in refusals if not str(each).startswith("Not applied")), error) from None
+
+
+def held(notes: Notes, owner: str) -> set[Edge]:
+    return {Edge(*each) for each in notes.get("held", owner) or ()}
 
 
 def _publish(batch: Batch, name: Name, item: Item | None, change: _Change) -> None:

@@ -103,9 +103,9 @@ class Tables:
         return Write(*noted) if noted else None
 
     def introduce(self, table: str, model: str = TABLE.name) -> None:
-        if not self._notes.get("held", owner := snapshot_id(table, None)):
+        if not self._notes.get("held", owner := f"{model} {table}"):
             self._revision.ensure(model, table)
-            self._revision.hold(owner, snapshot_edges(table, owner, model))
+            self._revision.hold(owner, snapshot_edges(table, snapshot_id(table, None), model))
 
     def introduce_fields(self, table: str, model: str | None, fields: Iterable[str]) -> None:
         known = self._notes.get("fields", table, model or "") or []
@@ -120,10 +120,12 @@ class Tables:
             return []
         self._notes.put(write, "write", table, run)
         self._unlinked.add((table, run))
-        for index in self._indexes(table, old) if old else ():
-            index.discard(old.moment if old else [])
-        for index in self._indexes(table, write) if write else ():
-            index.add(write.moment if write else [])
+        if old:
+            for index in self._indexes(table, old):
+                index.discard(old.moment)
+        if write:
+            for index in self._indexes(table, write):
+                index.add(write.moment)
         for each in filter(None, (old, write)):
             self._disturb(table, each)
         return [each.moment for each in (old, write) if each]
@@ -135,15 +137,19 @@ class Tables:
         column = f"{snapshot}#{field}"
         return column, column_edges(table, field, column, (SNAPSHOT.name, snapshot, 0))
 
-    def settle(self) -> None:
-        """Joins each snapshot whose place has changed to the one before."""
+    def settle(self) -> bool:
+        """Joins each snapshot whose place has changed to the one before. Returns whether any runs are outdated."""
         for table, run in sorted(self._unlinked):
             write = self.write_of(table, run)
-            self._revision.hold(f"{table}@{run}", self._links(table, write) if write and write.model else ())
+            self._revision.hold(f"write {table}@{run}", self._links(table, write) if write and write.model else ())
         self._unlinked.clear()
-        if self.outdated:
-            self._notes.put(sorted(self.outdated.union(self._notes.get("outdated") or ())), "outdated")
-            self.outdated.clear()
+        self.postpone(self.outdated)
+        return bool(self._notes.get("outdated"))
+
+    def postpone(self, runs: Iterable[str]) -> None:
+        """Leaves runs for a later revision to look at again. The list commits with this one, so a crash loses none."""
+        if more := set(runs):
+            self._notes.put(sorted(more.union(self._notes.get("outdated") or ())), "outdated")
 
     def take_outdated(self, most: int) -> list[str]:
         """Some of the runs that earlier revisions have left to be looked at again."""

@@ -202,6 +202,14 @@ class Recorded(Shape):
     """Why any records were not understood, or were refused by a model. Sending them again would not help."""
 
 
+class Lineage(Shape):
+    recorded: int
+    """How many events were recorded, or known already."""
+    refused: int
+    problems: list[str]
+    """Which were refused and why, for the first hundred. Sending them again would not help."""
+
+
 class Committed(Shape):
     event: Event
 
