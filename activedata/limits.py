@@ -88,7 +88,7 @@ QUERY_SECONDS = 300
 """Seconds in a query's `timeout`, which is 30 by default."""
 
 QUERY_WORK = 2_000_000
-"""Working rows of a query: elements, edges, candidates and pairs, and one more for each 256 bytes of values."""
+"""Working rows of a query: elements, edges, candidates, pairs and joined rows. Each 256 bytes kept counts as one."""
 
 QUERY_ROWS = 100_000
 """Rows in a query's answer."""

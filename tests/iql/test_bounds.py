@@ -13,7 +13,9 @@ from activedata.server import queries
 from activedata.service.iql.records import Question
 from tests.support import eventually
 
-ENDLESS = f"select v0 from {', '.join(f'Any v{n}' for n in range(9))}"
+ENDLESS = f"select v0 from {', '.join(f'Any v{n}' for n in range(9))} where "
+ENDLESS += " or ".join(f"v{n - 1}.id = v{n}.model" for n in range(1, 9))
+"""It tries 300 ** 9 bindings, and none fits."""
 SLOW = pytest.mark.slow
 STORES = ["sqlite", pytest.param("postgresql", marks=SLOW)]
 
@@ -55,7 +57,7 @@ def test_ctrl_c_stops_a_query_wherever_it_runs(chain, backend, request):
     eventually(lambda: not running())
     if backend == "postgresql":
         with request.getfixturevalue("postgres").admin() as admin:
-            busy = "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query LIKE 'SELECT min(iql%'"
+            busy = "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query LIKE 'SELECT CAST(sum(%'"
             eventually(lambda: not admin.execute(busy).fetchall())
     assert time.monotonic() - start < 30
     assert len(chain.iql("select x from Any x")) == 300
@@ -80,6 +82,12 @@ def test_a_large_query_is_stopped_where_a_selective_one_is_not(chain, monkeypatc
     for near, far in ("ab", "ba"):
         rows = chain.iql(f"select {far}.id from Any a, Any b where a influences(2) b and {near}.id = '100'")
         assert [row[f"{far}.id"] for row in rows] == (["101", "102"] if near == "a" else ["98", "99"])
+
+
+def test_a_join_that_is_cut_short_gives_no_answer(chain, monkeypatch):
+    monkeypatch.setattr(limits, "QUERY_WORK", 5_000)
+    with pytest.raises(QueryStopped, match="5,000 working rows"):
+        chain.iql("select a.id from Any a, Any b limit 1")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

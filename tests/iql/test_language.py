@@ -138,5 +138,5 @@ def test_bad_arguments_are_named(ad, arguments, cause):
 def test_nothing_that_the_user_wrote_is_in_the_sql():
     text = "select zq.zq as zq1 from Zq zq where zq.`zq'` > 'zq' or zq.id like :zq or zq.a = 777 limit 777"
     statements = Statements(parse(text, {"zq": "zq%"}))
-    sql = " ".join([*statements.definitions(), statements.select(777).text])
+    sql = " ".join([*statements.definitions(), statements.select(777, 777).text])
     assert "?" in sql and "zq" not in sql.lower() and "777" not in sql

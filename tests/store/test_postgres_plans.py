@@ -53,6 +53,8 @@ SEARCHES = [
         ["m", 1, "k", ["a"]],
         ["edges_by_target"],
     ),
+    ("SELECT DISTINCT model, id, version FROM edges WHERE model = ? AND id IN (*)", ["m", ["a"]], ["edges_by_target"]),
+    ("SELECT id FROM edges WHERE model = ? AND id > ? ORDER BY id LIMIT ?", ["m", "a", 9], ["edges_by_target"]),
     ("SELECT high, flow FROM links WHERE low = ? AND high > ? ORDER BY high LIMIT ?", [1, 0, 9], ["links_by_low"]),
     ("SELECT body FROM parked WHERE model = ? AND id = ?", ["m", "a"], ["parked_by_item"]),
     (

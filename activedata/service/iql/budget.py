@@ -20,7 +20,8 @@ class Budget:
         self._seconds, self._cancelled = seconds, cancelled
         self._paused = time.monotonic()
         self._deadline = self._paused + seconds
-        self._rows = 0
+        self.room = limits.QUERY_WORK
+        """How many more working rows it may have."""
 
     def check(self) -> None:
         """Raises `QueryStopped` once the time is up. Every loop calls it, as does the database while it works."""
@@ -35,7 +36,7 @@ class Budget:
 
     def spend(self, rows: int, size: int = 0) -> None:
         """Counts rows that are kept until the query ends. Large ones, by their `size` in bytes, count as several."""
-        self._rows += rows + size // _ROW_BYTES
-        if self._rows > limits.QUERY_WORK:
+        self.room -= rows + size // _ROW_BYTES
+        if self.room < 0:
             raise QueryStopped(f"The query was stopped, as it needs over {limits.QUERY_WORK:,} working rows. {_ADVICE}")
         self.check()

@@ -84,29 +84,47 @@ class Statements:
         template = f"DELETE FROM {self.tables[variable]} WHERE page = {{page}} AND NOT ({{met}}) RETURNING n"
         return _format(template, page=_given(page), met=self._all(filters, None))
 
-    def select(self, limit: int) -> Sql:
-        """Each row has an element with its values for each variable that is shown, then 1 if it is certain."""
-        query, block = self._query, self._query.block
-        doubtful = [each for each in block.conditions if any(map(_is_influence, within(each)))]
-        sure = [Sql(f"{self.tables[each]}.certain = 1") for each in self._joined(block) if each in doubtful]
-        sure += [self._condition(each, True) for each in doubtful if each not in self._joined(block)]
+    def select(self, limit: int, room: int) -> Sql:
+        """Groups at most `room` bindings of the variables into rows.
+
+        A row has how many bindings there were in all, 1 if it is certain, and then for each variable that is shown an
+        element that has the row's values.
+        """
+        query, shown = self._query, [self.tables[variable] for variable in self.shown]
+        keys = {attribute: f"k{number}" for number, attribute in enumerate(query.distinct)}
         order = []
         for each in query.order:
-            term = Sql("sure") if each.attribute is None else self._term(each.attribute)
+            name = "sure" if each.attribute is None else keys[each.attribute]
             if each.descending and each.attribute:  # what is missing comes last either way
-                order.append(_format("{term} = {missing}", term=term, missing=_given(values.MISSING)))
-            order.append(Sql(term.text + " DESC" * each.descending))
-        distinct = list(map(self._term, query.distinct))
+                order.append(Sql(f"{name} = ?", (values.MISSING,)))
+            order.append(Sql(name + " DESC" * each.descending))
+        columns = [f"{table}.n AS {table}_n" for table in shown]
+        columns += [f"{self._term(attribute).text} AS {name}" for attribute, name in keys.items()]
         return _format(
-            "SELECT {shown}, max(CASE WHEN {sure} THEN 1 ELSE 0 END) AS sure {source} "
-            "GROUP BY {distinct} ORDER BY {order} LIMIT {limit}",
-            shown=Sql(", ".join(f"min({self.tables[variable]}.n)" for variable in self.shown)),
-            sure=_join(" AND ", sure, "1 = 1"),
-            source=self._source(block, None),
-            distinct=_join(", ", distinct),
-            order=_join(", ", order + distinct),
+            "SELECT CAST(sum(count(*)) OVER () AS BIGINT), max(grade) AS sure, {elements} FROM ("
+            "SELECT {columns}, CASE WHEN {certain} THEN 1 ELSE 0 END AS grade {source} LIMIT {room}"
+            ") AS bindings GROUP BY {keys} ORDER BY {order} LIMIT {limit}",
+            elements=Sql(", ".join(f"min({table}_n)" for table in shown)),
+            columns=Sql(", ".join(columns)),
+            certain=self._certain(query.block),
+            source=self._source(query.block, None),
+            room=_given(room),
+            keys=Sql(", ".join(keys.values())),
+            order=_join(", ", [*order, *map(Sql, keys.values())]),
             limit=_given(limit),
         )
+
+    def _certain(self, block: Block) -> Sql:
+        """For a binding that is known to meet the block's conditions."""
+        joined = self._joined(block)
+        tests = [
+            Sql(f"{self.tables[each]}.certain = 1")
+            if isinstance(each, Relation) and each in joined
+            else self._condition(each, True)
+            for each in block.conditions
+            if any(map(_is_influence, within(each)))
+        ]
+        return _join(" AND ", tests, "1 = 1")
 
     def _source(self, block: Block, strict: bool | None) -> Sql:
         joined = self._joined(block)

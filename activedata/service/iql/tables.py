@@ -47,8 +47,10 @@ class Tables:
     def select(self, limit: int) -> Iterator[tuple[dict[Variable, Element], bool]]:
         """For each row of the answer, elements that have its values, and whether it is certain."""
         self._db.prepare_join(list(self._statements.tables.values()))
-        select = self._statements.select(limit)
-        for *elements, certain in self._db.rows(select.text, *select.parameters):
+        select = self._statements.select(limit, self._budget.room + 1)
+        rows = self._db.rows(select.text, *select.parameters)
+        self._budget.spend(rows[0][0] if rows else 0)  # raises if the bindings were cut short
+        for _, certain, *elements in rows:
             yield dict(zip(self._statements.shown, elements, strict=True)), bool(certain)
 
     def drop(self) -> None:
