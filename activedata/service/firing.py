@@ -214,7 +214,7 @@ def _first_token(turn: Turn, net: Net, command: Command, old: Version | None, kn
 def _with_edges(turn: Turn, command: Command, version: Version, note: str) -> tuple[Version, Detail | None]:
     if not (note or command.has_derivations or command.part_of or command.remove_part_of):
         return version, None
-    sources, products = resolve(turn, command.derived_from), resolve(turn, command.produces)
+    sources, products = resolve(turn, command.derived_from), command.produces and resolve(turn, command.produces)
     if version.ref in sources or version.ref in products:
         raise InvalidInput(f"Version {version.number} of {quote(version.id)} cannot be derived from itself.")
     parents: tuple[VersionRef, ...] = ()
@@ -224,8 +224,11 @@ def _with_edges(turn: Turn, command: Command, version: Version, note: str) -> tu
             turn.catalog.net(model)
         version, left = parted(version, command.remove_part_of)
         version, parents = joined(version, resolve(turn, command.part_of))
-    former = resolve(turn, command.remove_derived_from), resolve(turn, command.remove_produces)
-    return version, Detail(None, 0, sources, parents, note, None, left, (), 0, products, *former)
+    detail = Detail(None, 0, sources, parents, note, None, left, (), 0, products)
+    if command.remove_derived_from or command.remove_produces:
+        sources, products = resolve(turn, command.remove_derived_from), resolve(turn, command.remove_produces)
+        detail = replace(detail, former_sources=sources, former_products=products)
+    return version, detail
 
 
 def enabled(turn: Turn, net: Net, item: Version) -> list[str]:

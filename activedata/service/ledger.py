@@ -22,6 +22,7 @@ from activedata.store.census import Census, Key
 from activedata.store.database import Database
 from activedata.store.log import Log
 from activedata.store.records import Detail, Entry, Version, VersionRef
+from activedata.store.referrers import Referrers
 from activedata.store.relations import Relations, counted_on
 
 NEVER = 2**63 - 1
@@ -47,6 +48,7 @@ class Ledger:
         self.items = Items(db)
         self.keys = Keys(db)
         self.relations = Relations(db)
+        self.referrers = Referrers(db)
         self.census = Census(db)
         self.activity = Activity()
         self.catalog = Catalog([])
@@ -201,6 +203,7 @@ class Ledger:
         self._appended = self._appended or bool(self.pending)
         size = self.log.append(self.pending)
         self.activity.add(self.pending)
+        self.referrers.add(self.pending)
         self.pending, self._related = [], 0
         self._tail_bytes += size
         self._cache_bytes += size
@@ -211,6 +214,7 @@ class Ledger:
             self.activity = Activity()
             self.items.save(self.seq, self.due)
             self.keys.save()
+            self.referrers.save()
             self.db.rows("UPDATE head SET saved = ?, epoch = ?", self.seq, self._epoch)
             self._unlogged, self._tail_bytes = False, 0
             self._reset_next_due()
@@ -297,6 +301,7 @@ class Ledger:
                         items.cache[version.model, version.id] = version
             items.mark_saved(saved)
             self.keys.mark_saved()
+            self.referrers.mark_saved()
             self.activity = Activity()
             self.seq, self._tail_bytes = saved, 0
             self._reset_next_due()
@@ -304,6 +309,7 @@ class Ledger:
         self._tail_bytes += size
         self._cache_bytes += size
         self.activity.add(entries := self.log.between(self.seq, head))
+        self.referrers.add(entries)
         for entry in entries:
             version = entry.item
             if version.key == entry.seq and version.number > 1 and (old := items.newest(version.model, version.id)):

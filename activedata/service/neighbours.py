@@ -5,12 +5,10 @@ A trace is many such questions, so it never keeps a publisher waiting for longer
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from activedata.net import facts
 from activedata.service.ledger import Ledger
-from activedata.store.database import Database
 from activedata.store.records import Record, Version, VersionRef
 from activedata.store.relations import DERIVED_FROM, PART_OF, PRODUCES
 
@@ -58,9 +56,9 @@ class _Strand(NamedTuple):
 def page(ledger: Ledger, nodes: list[Node], way: Way, after: Cursor | None) -> Page:
     """The nodes must be distinct."""
     nodes = nodes[:NODES]
-    strands = None if after is not None else _all_at_once(ledger.db, nodes, way)
+    strands = None if after is not None else _all_at_once(ledger, nodes, way)
     ordered = strands is None
-    strands, done = _one_by_one(ledger.db, nodes, way, after) if strands is None else (strands, len(nodes))
+    strands, done = _one_by_one(ledger, nodes, way, after) if strands is None else (strands, len(nodes))
     if not strands:
         return Page([], [], [], done, None)
     versions, room = load(ledger, {strand.far for strand in strands}), _PAGE_BYTES
@@ -82,31 +80,24 @@ def _start(way: Way) -> Cursor:
     return ("", "", 0) if way in _OWN else 0
 
 
-def _all_at_once(db: Database, nodes: list[Node], way: Way) -> list[_Strand] | None:
+def _all_at_once(ledger: Ledger, nodes: list[Node], way: Way) -> list[_Strand] | None:
     """In no order, with a few queries. None if they are too many for a page."""
-    strands = []
     if way in _INCOMING:
-        groups: defaultdict[tuple[str, int], dict[str, int]] = defaultdict(dict)
-        for index, node in enumerate(nodes):
-            groups[node.ref[0], node.ref[2]][node.ref[1]] = index
-        sql = f"SELECT id, key FROM edges WHERE model = ? AND version = ? AND kind = ? AND id IN (*) LIMIT {_ROWS}"
-        for group, ids in groups.items():
-            strands += [_Strand(ids[id], key) for id, key in db.among(sql, list(ids), *group, _INCOMING[way])]
-            if len(strands) >= _ROWS:
-                break
-    elif way in _OWN:
+        pairs = ledger.referrers.of_many([node.ref for node in nodes], _INCOMING[way], _ROWS)
+        return None if pairs is None else [_Strand(*pair) for pair in pairs]
+    if way in _OWN:
         keys = {node.key: index for index, node in enumerate(nodes) if node.key}
         sql = f"SELECT key, model, id, version FROM edges WHERE kind = ? AND key IN (*) LIMIT {_ROWS}"
-        strands = [_Strand(keys[row[0]], row[1:]) for row in db.among(sql, list(keys), _OWN[way])]
+        strands = [_Strand(keys[row[0]], row[1:]) for row in ledger.db.among(sql, list(keys), _OWN[way])]
     else:
         keys = {node.key: index for index, node in enumerate(nodes) if node.linked}
         near, far, flow = _LINKED[way]
         sql = f"SELECT {near}, {far}, {flow} FROM links WHERE {near} IN (*) LIMIT {_ROWS}"
-        strands = [_Strand(keys[key], *rest) for key, *rest in db.among(sql, list(keys))]
+        strands = [_Strand(keys[key], *rest) for key, *rest in ledger.db.among(sql, list(keys))]
     return strands if len(strands) < _ROWS else None
 
 
-def _one_by_one(db: Database, nodes: list[Node], way: Way, after: Cursor | None) -> tuple[list[_Strand], int]:
+def _one_by_one(ledger: Ledger, nodes: list[Node], way: Way, after: Cursor | None) -> tuple[list[_Strand], int]:
     """A page's worth, in order, and how many nodes that finishes."""
     strands: list[_Strand] = []
     for index, node in enumerate(nodes):
@@ -117,17 +108,13 @@ def _one_by_one(db: Database, nodes: list[Node], way: Way, after: Cursor | None)
                 "SELECT model, id, version FROM edges WHERE key = ? AND kind = ? AND (model, id, version) > (?, ?, ?) "
                 "ORDER BY model, id, version LIMIT ?"
             )
-            strands += [_Strand(index, row) for row in db.rows(sql, node.key, _OWN[way], *start, room)]
+            strands += [_Strand(index, row) for row in ledger.db.rows(sql, node.key, _OWN[way], *start, room)]
         elif way in _INCOMING:
-            sql = (
-                "SELECT key FROM edges WHERE model = ? AND id = ? AND version = ? AND kind = ? AND key > ? "
-                "ORDER BY key LIMIT ?"
-            )
-            strands += [_Strand(index, *row) for row in db.rows(sql, *node.ref, _INCOMING[way], start, room)]
+            strands += [_Strand(index, key) for key in ledger.referrers.keys(node.ref, _INCOMING[way], start, room)]
         elif node.linked:
             near, far, flow = _LINKED[way]
             sql = f"SELECT {far}, {flow} FROM links WHERE {near} = ? AND {far} > ? ORDER BY {far} LIMIT ?"
-            strands += [_Strand(index, *row) for row in db.rows(sql, node.key, start, room)]
+            strands += [_Strand(index, *row) for row in ledger.db.rows(sql, node.key, start, room)]
         if len(strands) == _ROWS:
             return strands, index
     return strands, len(nodes)

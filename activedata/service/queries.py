@@ -26,6 +26,7 @@ from activedata.service.statistics import Statistics
 from activedata.service.subscriptions import Filter
 from activedata.store.census import MINUTE
 from activedata.store.records import Entry, Record, Version, VersionRef
+from activedata.store.relations import PART_OF
 from activedata.store.versions import ENDED, LATE, glance, token_places, unpack_places
 
 PAGE = 2_000
@@ -108,7 +109,7 @@ def find(ledger: Ledger, now: int, search: Search, after: int, upto: int | None,
     offers = [sorted(on_places)[:limit], *(table.keys_tagged(tag, after, limit) for tag in search.tags)]
     parent = None if search.part_of is None else items.get(*search.part_of).ref
     if parent is not None:
-        offers.append(ledger.relations.keys_in(parent, after, limit))
+        offers.append(ledger.referrers.keys(parent, PART_OF, after, limit))
     keys = max(offers, key=lambda keys: (keys[-1] if len(keys) == limit else upto, -len(keys)))
     reach = min(keys[-1], upto) if len(keys) == limit else upto
 

@@ -68,9 +68,8 @@ def _was_in(turn: Turn, cycle: int, cycles: set[int], since: int) -> bool:
 
 def resolve(turn: Turn, refs: tuple[VersionRef, ...]) -> tuple[VersionRef, ...]:
     """The far ends of edges, each with its version. An item not yet seen will be at version 1."""
-    if not refs:
-        return ()
-    turn.items.prefetch(ref[:2] for ref in refs if ref[0] in turn.catalog.nets and not ref[2])
+    if len(refs) > 1:
+        turn.items.prefetch(ref[:2] for ref in refs if ref[0] in turn.catalog.nets and not ref[2])
     resolved: dict[VersionRef, None] = {}
     for model, id, number in refs:
         turn.catalog.net(model)

@@ -65,7 +65,7 @@ class Replay:
 
     def _replay_log(self) -> None:
         ledger, keys = self._ledger, 0
-        edges: set[int] = set()
+        edges, indexed = set[int](), _Digest()
         for start in range(0, ledger.seq, _STEP):
             entries = ledger.log.between(start, start + _STEP)
             self._events += len(entries)
@@ -87,8 +87,24 @@ class Replay:
             self._report("Some keys are recorded that no event used.")
         for rows in self._pages("SELECT * FROM edges WHERE key > ? AND key <= ?"):
             edges.difference_update(map(hash, rows))
+            indexed.add((*row[2:], row[1], row[0]) for row in rows)
         if edges:
             self._report(f"{len(edges):,} edges that the log records are missing.")
+        if indexed.value != self._referrers().value:
+            self._report("The index of edges does not match them.")
+
+    def _referrers(self) -> _Digest:
+        digest, unsaved = _Digest(), self._ledger.referrers.unsaved
+        after: Row = ("", "", 0, "", 0)
+        sql = (
+            "SELECT * FROM referrers WHERE (model, id, version, kind, key) > (?, ?, ?, ?, ?) "
+            f"ORDER BY model, id, version, kind, key LIMIT {_STEP}"
+        )
+        while rows := self._ledger.db.rows(sql, *after):
+            digest.add(row for row in rows if row[4] not in unsaved.get(row[:4], ()))
+            after = rows[-1]
+        digest.add((*target, key) for target, keys in unsaved.items() for key, stands in keys.items() if stands)
+        return digest
 
     def _replay(self, entry: Entry) -> None:
         item = entry.item

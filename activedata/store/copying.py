@@ -16,7 +16,7 @@ from activedata.store.sqlite import SQLite, new_backup
 _PAGE = 1_000
 _PAGES = {"log": 16, "senders": 64, "leases": 64}
 """Rows at a time, for the tables whose rows can be large."""
-_FOLLOW_THE_LOG = frozenset(["log", "versions", "tags", "keys", "links", "edges", "members"])
+_FOLLOW_THE_LOG = frozenset(["log", "versions", "tags", "keys", "links", "edges", "referrers", "members"])
 """Tables that never change unless `head` or the log's last row does."""
 
 

@@ -146,7 +146,7 @@ def translate(sql: str) -> tuple[str, bool]:
     sql = re.sub(_SEARCH, _hinted, sql)
     sql = re.sub(rf"^SELECT min\({_LONG}\) (.*)", r"SELECT (SELECT \1 \2 ORDER BY \1 LIMIT 1)", sql)
     sql = re.sub(rf"ORDER BY (model, )?{_LONG}", r"ORDER BY \1short(\2)", sql)
-    sql = re.sub(r"\(model, id, version\) > \((\$\d+), (\$\d+)", r"(model, short(id), version) > (\1, short(\2)", sql)
+    sql = re.sub(r"\(model, id(, [\w, ]+\) > \(\$\d+, )(\$\d+)", r"(model, short(id)\1short(\2)", sql)
     sql = re.sub(r"ON CONFLICT \([^)]*\)", lambda target: _shorten(target[0]), sql)
     head, where, conditions = sql.partition(" WHERE ")
     conditions = re.sub(rf"{_LONG} ([<>]=?|=) (\$\d+|wanted)", r"short(\1) \2 short(\3)", conditions)

@@ -10,6 +10,7 @@ from activedata.store.records import Entry, Version, VersionRef
 DERIVED_FROM = "derived_from"
 PART_OF = "part_of"
 PRODUCES = "produces"
+KINDS = DERIVED_FROM, PART_OF, PRODUCES
 ALL_MEMBERS = ""
 """The `place` under which a parent's members are counted, wherever they are."""
 ENDED_ON = "~"
@@ -31,6 +32,8 @@ def edge_changes(entry: Entry) -> list[tuple[Row, bool]]:
     """The edges that the event takes back and adds, in that order, each with whether it now stands."""
     if (detail := entry.detail) is None:
         return []
+    if not (detail.parents or detail.products or detail.left or detail.former_sources or detail.former_products):
+        return [((entry.item.key, DERIVED_FROM, *target), True) for target in detail.sources]  # the usual case
     kinds = (
         (PART_OF, detail.left, False),
         (DERIVED_FROM, detail.former_sources, False),
@@ -101,21 +104,12 @@ class Relations:
         sql = "SELECT model, id, version FROM edges WHERE key = ? AND kind = ? ORDER BY model, id, version LIMIT ?"
         return self._db.rows(sql, key, DERIVED_FROM, limit)
 
-    def targets(self, model: str, ids: Sequence[str]) -> list[VersionRef]:
-        """The versions of those items at which an edge points."""
-        sql = "SELECT DISTINCT model, id, version FROM edges WHERE model = ? AND id IN (*)"
-        return self._db.among(sql, ids, model)
-
-    def targets_after(self, model: str, id: str, limit: int) -> list[str]:
-        """The next ids at which an edge points, in the index's order."""
-        sql = "SELECT id FROM edges WHERE model = ? AND id > ? ORDER BY id LIMIT ?"
-        return list(dict.fromkeys(found for (found,) in self._db.rows(sql, model, id, limit)))
-
     def is_provenance(self, version: Version) -> bool:
-        """Whether the version is at either end of an edge, or is the younger end of a copy."""
+        """Whether the version is at either end of an edge, or is the younger end of a copy. Save the tables first."""
         sql = (
-            "SELECT 1 FROM edges WHERE key = ? UNION ALL SELECT 1 FROM edges WHERE model = ? AND id = ? AND version = ?"
-            " UNION ALL SELECT 1 FROM links WHERE high = ? AND flow != 0 LIMIT 1"
+            "SELECT 1 FROM edges WHERE key = ? "
+            "UNION ALL SELECT 1 FROM referrers WHERE model = ? AND id = ? AND version = ? "
+            "UNION ALL SELECT 1 FROM links WHERE high = ? AND flow != 0 LIMIT 1"
         )
         return bool(self._db.rows(sql, version.key, *version.ref, version.key))
 
@@ -127,11 +121,6 @@ class Relations:
         """The keys of the versions that are linked directly to this one."""
         sql = "SELECT low FROM links WHERE high = ? UNION ALL SELECT high FROM links WHERE low = ?"
         return [other for (other,) in self._db.rows(sql, key, key)]
-
-    def keys_in(self, parent: VersionRef, after: int, limit: int) -> list[int]:
-        """The lowest keys above `after` among the versions that are part of that one."""
-        sql = "SELECT key FROM edges WHERE model = ? AND id = ? AND version = ? AND kind = ? AND key > ? ORDER BY key"
-        return [key for (key,) in self._db.rows(f"{sql} LIMIT ?", *parent, PART_OF, after, limit)]
 
     def drop_links(self, keys: Iterable[int]) -> None:
         self._db.many("DELETE FROM links WHERE high = ?", [(key,) for key in keys])

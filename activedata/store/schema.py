@@ -52,7 +52,10 @@ CREATE TABLE edges (
     key INTEGER NOT NULL, kind TEXT NOT NULL, model TEXT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL,
     PRIMARY KEY (key, kind, model, id, version)
 ) WITHOUT ROWID;
-CREATE INDEX edges_by_target ON edges (model, id, version, kind, key);
+CREATE TABLE referrers (
+    model TEXT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL, kind TEXT NOT NULL, key INTEGER NOT NULL,
+    PRIMARY KEY (model, id, version, kind, key)
+) WITHOUT ROWID;
 CREATE TABLE members (
     model TEXT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL, place TEXT NOT NULL, count INTEGER NOT NULL,
     PRIMARY KEY (model, id, version, place)

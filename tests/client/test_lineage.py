@@ -73,8 +73,9 @@ def test_edges_are_taken_back_while_the_item_lives(ad):
     ad.create("archive", "work", derived_from=[a], produces=[b])
     assert {each[1:] for each in ad.related([("archive", "work")])} == {("source", a), ("product", b)}
     assert list(ad.related([a, b], "producer")) == [(b, "producer", ("archive", "work", 1))]
+    ad.prune("1d")  # which saves the tables, so that the next change overlays them
     event = ad.annotate("archive", "work", remove_derived_from=[a], remove_produces=[b])
-    assert (event.taken_back, list(ad.related([("archive", "work")]))) == ((a, b), [])
+    assert (event.taken_back, list(ad.related([("archive", "work"), a, b]))) == ((a, b), [])
     written(ad, "gone")
     archived(ad, "gone", "tape")
     ad.publish("storage.delete", "gone")

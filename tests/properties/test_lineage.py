@@ -17,6 +17,8 @@ def test_a_trace_finds_what_the_definitions_do(seed, monkeypatch):
         ad = service.client
         for _ in range(12):
             graph = Graph(ad, rng)
+            if rng.random() < 0.5:
+                ad._session.service.save()
             for start in graph.refs:
                 down, depth = rng.random() < 0.5, rng.choice([None, 1, 2, 3])
                 asked = (*start[:2], "down" if down else "up")

@@ -49,12 +49,16 @@ SEARCHES = [
         ["edges_pkey"],
     ),
     (
-        "SELECT id, key FROM edges WHERE model = ? AND version = ? AND kind = ? AND id IN (*) LIMIT 9",
+        "SELECT id, key FROM referrers WHERE model = ? AND version = ? AND kind = ? AND id IN (*) LIMIT 9",
         ["m", 1, "k", ["a"]],
-        ["edges_by_target"],
+        ["referrers_pkey"],
     ),
-    ("SELECT DISTINCT model, id, version FROM edges WHERE model = ? AND id IN (*)", ["m", ["a"]], ["edges_by_target"]),
-    ("SELECT id FROM edges WHERE model = ? AND id > ? ORDER BY id LIMIT ?", ["m", "a", 9], ["edges_by_target"]),
+    (
+        "SELECT DISTINCT model, id, version FROM referrers WHERE model = ? AND id IN (*)",
+        ["m", ["a"]],
+        ["referrers_pkey"],
+    ),
+    ("SELECT id FROM referrers WHERE model = ? AND id > ? ORDER BY id LIMIT ?", ["m", "a", 9], ["referrers_pkey"]),
     ("SELECT high, flow FROM links WHERE low = ? AND high > ? ORDER BY high LIMIT ?", [1, 0, 9], ["links_by_low"]),
     ("SELECT body FROM parked WHERE model = ? AND id = ?", ["m", "a"], ["parked_by_item"]),
     (

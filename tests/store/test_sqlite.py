@@ -86,6 +86,7 @@ def test_a_stuck_writer_makes_others_give_up_and_holds_up_no_reader(store):
         ("UPDATE versions SET places = 'Verified' WHERE id = '7'", "index entries"),
         ("UPDATE versions SET state = CAST(replace(state, 'jpg', 'png') AS BLOB) WHERE key = 1", "not what the log"),
         ("DELETE FROM tags", "index of tags"),
+        ("INSERT INTO referrers VALUES ('storage', 'a', 1, 'part_of', 1)", "index of edges"),
         ("DELETE FROM links", "link between"),
         ("INSERT INTO links VALUES (1, 20, 0)", "never links"),
         ("DELETE FROM keys", "key of event 1"),

@@ -116,10 +116,8 @@ class Elements:
         for model in sorted(models):
             for places in (NOWHERE, *table.combinations(model)):
                 yield from self._paged(functools.partial(table.keys_on, model, [places]))
-            last = ""
-            while ids := self._ledger.relations.targets_after(model, last, PAGE):
+            for ids in self._ledger.referrers.target_ids(model, PAGE):
                 yield self._only_named(model, ids)
-                last = ids[-1]
                 self._ledger.trim()
 
     def estimate(self, models: Iterable[str]) -> int:
@@ -138,7 +136,7 @@ class Elements:
             last = keys[-1]
 
     def _only_named(self, model: str, ids: list[str]) -> list[Version]:
-        ends = neighbours.load(self._ledger, set(self._ledger.relations.targets(model, ids)))
+        ends = neighbours.load(self._ledger, set(self._ledger.referrers.targets(model, ids)))
         return [version for version in ends.values() if not version.key]
 
     def _fetch(self, elements: list[Element], direction: str) -> dict[Element, Sequence[Element]]:
