@@ -21,6 +21,7 @@ from activedata.adapters.provenance.model import COLUMN, COMPLETED, FOLDER, JOB,
 from activedata.adapters.provenance.notes import Entry, Index
 from activedata.adapters.provenance.revision import DERIVED_FROM, PRODUCES, Edge, Revision
 from activedata.adapters.provenance.tables import Tables, Write, column_edges, reading, run_of, writing
+from activedata.net.model import CREATED
 from activedata.net.times import moment
 
 _TRANSITIONS = dict(zip(PLACES, ("", "start", "complete", "abort", "fail"), strict=True))
@@ -136,6 +137,9 @@ class Graph:
         return self._storage.readers_within(dataset) if field is None else self._tables.reads(dataset, field)
 
     def _describe(self, id: str, account: Account) -> None:
+        item = self._revision.item(RUN.name, id)
+        if not account.times and item and item.places != (CREATED,):
+            return  # another adapter records it, and only its children send events
         facts: dict[str, Any] = account.known
         if account.times:
             facts["started"] = moment(account.began).isoformat()
@@ -145,7 +149,6 @@ class Graph:
         for model, container in account.containers:
             if model == JOB.name:
                 self._revision.ensure(model, container)
-        item = self._revision.item(RUN.name, id)
         reached = [PLACES.index(place) if place in PLACES else len(PLACES) for place in (item.places if item else ())]
         if PLACES.index(account.place) > max(reached, default=0):
             at = moment(account.began if account.ended is None else account.ended)

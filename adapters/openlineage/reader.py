@@ -17,6 +17,7 @@ from activedata import InvalidInput
 
 EVENT_CHARACTERS = 64 * 2**20
 _CHUNK = 2**20
+_INDENT = 16
 _SUFFIXES = tuple(each + packed for each in (".json", ".jsonl", ".ndjson") for packed in ("", ".gz"))
 _BETWEEN = re.compile(r"[\s,\[\]\x1e\ufeff]*")
 """An array's own punctuation is passed over, so one of any length streams, and a bad event spoils only itself."""
@@ -62,13 +63,17 @@ def _events(stream: IO[bytes] | io.BufferedIOBase, name: str) -> Iterator[Found]
     try:
         while window.skip(_BETWEEN):
             line, column = window.line, window.column
-            place = f"{name}, line {line:,}" + f", column {column + 1:,}" * (column > 16)
+            place = f"{name}, line {line:,}" + f", column {column + 1:,}" * (column > _INDENT)
+            indent = min(column, _INDENT) if window.opens_an_object else _INDENT
             try:
-                yield Found(place, window.value())
+                document, is_text = window.value()
             except InvalidInput as error:
-                yield Found(place, problem=str(error))
-                if not window.recover(column):
-                    return
+                if window.recover(indent):
+                    yield Found(place, problem=f"{error} Reading goes on at line {window.line:,}.")
+                    continue
+                yield Found(place, problem=f"{error} No later line begins an event.")
+                return
+            yield Found(place, document) if is_text else Found(place, problem="It is not UTF-8, as JSON must be.")
     except UnicodeError as error:
         yield Found(f"{name}, line {window.line:,}", problem=f"It is not {window.encoding} text: {error}.")
 
@@ -92,7 +97,12 @@ class _Window:
             if not self._extend():
                 return False
 
-    def value(self) -> object:
+    @property
+    def opens_an_object(self) -> bool:
+        return self._text.startswith("{", self._at)
+
+    def value(self) -> tuple[object, bool]:
+        """The next, and whether all its bytes were text."""
         while True:
             try:
                 document, end = _decode(self._text, self._at)
@@ -106,16 +116,15 @@ class _Window:
                     raise InvalidInput(f"It is not JSON: {error.msg.removesuffix(' at')} at line {line:,}.") from None
             except (RecursionError, ValueError):
                 raise InvalidInput("It is nested too deeply, or has a number that is too long.") from None
-        if _UNDECODED.search(self._text, self._at, end):
-            raise InvalidInput("It is not UTF-8, as JSON must be.")
+        is_text = not _UNDECODED.search(self._text, self._at, end)
         self._advance(end)
-        return document
+        return document, is_text
 
-    def recover(self, column: int) -> bool:
-        """Goes to the next line that opens an object and is indented no further than the bad one, if there is one."""
-        opening = re.compile(rf"\n(?=[ \t,\[\x1e]{{0,{min(column, 16)}}}\{{)")
+    def recover(self, indent: int) -> bool:
+        """Goes to the next line that opens an object and is indented no further than that, if there is one."""
+        opening = re.compile(rf"\n(?=[ \t,\[\x1e]{{0,{indent}}}\{{)")
         while not (found := opening.search(self._text, self._at)):
-            self._advance(max(self._at, len(self._text) - 20))
+            self._advance(max(self._at, len(self._text) - 2 * _INDENT))
             if not self._extend():
                 return False
         self._advance(found.end())

@@ -117,9 +117,12 @@ class Storage:
         if data.kind != "path":
             return data.kind == "folder"
         path = self._locations.path(data.id)
-        if (path and os.path.isdir(path)) or any(self._named_within(data.id)) or any(self._live_within(data.id)):
+        if (path and os.path.isdir(path)) or any(self._named_within(data.id)):
             return True
-        return not (_has_suffix(data.id) or self._revision.has(data.model, data.id))
+        if (item := self._revision.item(data.model, data.id)) and item.facts:
+            return False
+        is_like_a_file = _has_suffix(data.id) or self._revision.has(data.model, data.id)
+        return not is_like_a_file or any(self._live_within(data.id))
 
     def _make_folder(self, id: str) -> None:
         if not self.is_folder(id):  # it may have been taken for a file

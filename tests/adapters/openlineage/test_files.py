@@ -64,3 +64,9 @@ def test_the_command_reads_folders_and_standard_input_and_names_what_it_refuses(
 def test_a_mistyped_file_creates_no_store(tmp_path):
     assert "There is no file" in Terminal(tmp_path / "a.db").error("ingest", "openlineage", "nothing.json", status=2)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_remark_above_an_array_hides_none_of_its_events():
+    remark, *rest = read(io.BytesIO(f"// Monday\n{LAYOUTS['pretty array']}".encode()))
+    assert "goes on at line 3" in remark.problem
+    assert [found.document for found in rest] == EVENTS

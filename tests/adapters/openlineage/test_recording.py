@@ -228,3 +228,12 @@ def test_python_and_openlineage_share_a_tables_history(ad):
     assert snapshot_to_read(ad, "db/t") == written == snapshot_written(ad, "db/t", run_id("python"))
     assert near(ad, "next", "source") == {written}
     assert ad.sources(*written[:2]) == [snapshot("t", "late")]
+
+
+def test_a_child_does_not_rename_a_parent_that_python_records(ad):
+    with ad.process("nightly") as run:
+        child = event("COMPLETE", "child", 1, parent="other")
+        child["run"]["facets"]["parent"]["run"]["runId"] = run.id
+        tell(ad, child)
+    assert ad.item("run", run.id).facts["job"] == "nightly"
+    assert ("run", run.id, 1) in near(ad, "child", "container")
