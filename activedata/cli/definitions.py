@@ -9,6 +9,9 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
+
+import click
 
 from activedata import Config, InvalidInput, InvalidModel, Model, stock_model
 from activedata.errors import ActiveDataError, quote, suggest
@@ -97,20 +100,23 @@ def check_complete(models: list[Model]) -> None:
     Catalog(models)
 
 
-def _run(path: Path) -> Config:
-    """Runs the file as Python would, but not as `__main__`, and takes the models and `invariants` among its globals."""
+def run_file(path: Path) -> dict[str, Any]:
+    """Runs the file as Python would, but not as `__main__`, and returns its globals."""
     folder = str(path.resolve().parent)
-    sys.path.insert(0, folder)
+    sys.path.insert(0, folder)  # until the command ends, since its functions may import as they run
+    click.get_current_context().call_on_close(lambda: sys.path.remove(folder) if folder in sys.path else None)
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            names = runpy.run_path(str(path), run_name="__activedata_models__")
+            return runpy.run_path(str(path), run_name="__activedata_models__")
     except (Exception, SystemExit) as error:  # noqa: BLE001
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         cause = str(error) if isinstance(error, ActiveDataError) else f"{type(error).__name__}: {error}"
         raise InvalidInput(f"{path}{f', line {lines[-1]}' if lines else ''}: {cause}") from None
-    finally:
-        with contextlib.suppress(ValueError):
-            sys.path.remove(folder)
+
+
+def _run(path: Path) -> Config:
+    """The models and `invariants` among the file's globals."""
+    names = run_file(path)
     models = [value for name, value in names.items() if isinstance(value, Model) and not name.startswith("_")]
     if not models:
         raise InvalidInput(

@@ -13,7 +13,7 @@ from activedata.cli import invocation
 from activedata.cli.output import note
 from activedata.client.config import CONFIG, names_config
 
-_REPORTERS = ("watch", "rsync", "rclone", "ingest", "globus", "audit", "release", "run", "exec")
+_REPORTERS = ("watch", "rsync", "rclone", "ingest", "globus", "audit", "release", "run", "exec", "rerun")
 
 
 def _keep_url(context: click.Context, option: click.Parameter, url: str | None) -> None:

@@ -21,7 +21,7 @@ CONFIG = "activedata.toml"
 STORE = "activedata.db"
 _KEYS = (
     *("url", "retention", "models", "locations", "watch", "serve", "access"),
-    *("rules", "datasets", "logs", "globus", "check", "recalls"),
+    *("rules", "datasets", "logs", "globus", "check", "recalls", "pipelines"),
 )
 _STOCK_MODELS = "activedata.models"
 

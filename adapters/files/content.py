@@ -7,7 +7,9 @@ import errno
 import hashlib
 import os
 import stat
+import sys
 import threading
+import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
@@ -18,6 +20,9 @@ from activedata.adapters.files.signatures import media_type
 
 _CHUNK = 1 << 20
 _HEAD = 4_096
+_SECOND = 10**9
+_COARSE_CLOCK = 5
+"""Linux's CLOCK_REALTIME_COARSE."""
 
 Pace = Callable[[int], None]
 
@@ -60,6 +65,21 @@ def regular_status(path: str | os.PathLike[str] | None) -> os.stat_result | None
         if path and stat.S_ISREG((status := os.lstat(path)).st_mode):
             return status
     return None
+
+
+def pass_tick(time_ns: int | None = None) -> None:
+    """Waits until no write could get that time, by default now, as its stamp. Only then does a stamp fix a content.
+
+    The system stamps files by a clock that moves every few milliseconds, and some file systems keep whole seconds.
+    """
+    moment = time.time_ns() if time_ns is None else time_ns
+    moment += _SECOND if moment % _SECOND == 0 else 0
+    while 0 <= moment - _stamping_clock() <= _SECOND:
+        time.sleep(0.001)
+
+
+def _stamping_clock() -> int:
+    return time.clock_gettime_ns(_COARSE_CLOCK) if sys.platform == "linux" else time.time_ns()
 
 
 def checksum(path: str | os.PathLike[str]) -> str:

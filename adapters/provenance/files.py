@@ -10,9 +10,11 @@ import contextlib
 import contextvars
 import glob
 import os
+import stat
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
@@ -28,10 +30,15 @@ from activedata.net.model import CREATED
 
 VersionRef = tuple[str, str, int]
 Name = str | os.PathLike[str]
+Readings = dict[tuple[str | None, Stamp | None], Content]
 
 _PER_COMMIT = 1_000
 _ROUNDS = 5
 _OVERTAKEN = (AlreadyExists, NotEnabled, Stale)
+
+
+class _Rehearsal(Exception):
+    """Ends a batch unsent."""
 
 
 @attrs.frozen
@@ -47,11 +54,23 @@ class File:
         return Stamp.of(status) if status else None
 
 
+class Sight(NamedTuple):
+    """What a file was found to be."""
+
+    ref: VersionRef
+    checksum: str
+    """For a file that is not read, its version stands in."""
+    stamp: Stamp | None
+
+
 class Files:
-    def __init__(self, ad: Client, locations: Locations, models: Mapping[str, Model]) -> None:
+    """With `rehearse`, nothing is published, and the versions are those that there would be."""
+
+    def __init__(self, ad: Client, locations: Locations, models: Mapping[str, Model], rehearse: bool = False) -> None:
         self._ad = ad
         self._locations = locations
         self._models = models
+        self._rehearse = rehearse
 
     def named(self, name: Name, base: str) -> list[File] | None:
         """The files that a path, folder, pattern, URI or `host:path` stands for. None if it names nothing here.
@@ -71,12 +90,34 @@ class Files:
         return list({file.path: file for path in found for file in self._local(path)}.values()) or None
 
     def versions(self, files: list[File], written_since: datetime | None = None) -> dict[File, VersionRef]:
-        """Brings their items up to date. With `written_since`, one that is out of reach is taken to be rewritten."""
-        found: dict[File, VersionRef] = {}
+        """As `observe`, but raises `InvalidInput` for a file that cannot be read."""
+        refs = {}
+        for file, sight in self.observe(files, written_since).items():
+            if isinstance(sight, InvalidInput):
+                raise sight
+            refs[file] = sight.ref
+        return refs
+
+    def observe(
+        self, files: list[File], written_since: datetime | None = None, known: Mapping[File, Content] | None = None
+    ) -> dict[File, Sight | InvalidInput]:
+        """Brings their items up to date. With `written_since`, one that is out of reach is taken to be rewritten.
+
+        `known` gives the contents that the caller has just put there, which spares reading them.
+        """
+        found: dict[File, Sight | InvalidInput] = {}
+        readings = {(file.path, file.stamp()): reading for file, reading in (known or {}).items()}
         for chunk in chunks(files, _PER_COMMIT):
             # What is so on the disk is no effect of a handler's, to be swallowed when that is tried again.
-            found |= contextvars.Context().run(self._converge, chunk, written_since)
+            found |= contextvars.Context().run(self._converge, chunk, written_since, dict(readings))
         return found
+
+    def removed(self, sight: Sight) -> None:
+        """Reports that the caller has removed the file, unless a watcher has been first."""
+        model, id, version = sight.ref
+        with contextlib.suppress(*_OVERTAKEN):
+            if self._ad.item(model, id).live:
+                self._ad.publish(f"{model}.remove", id, if_version=version)
 
     def _local(self, path: str) -> Iterator[File]:
         if not os.path.isdir(path):
@@ -94,23 +135,29 @@ class Files:
         if not self._ad.owns(real := os.path.realpath(path)):
             yield File(self._locations.resolve_real(real), real, folder)
 
-    def _converge(self, files: list[File], written_since: datetime | None) -> dict[File, VersionRef]:
+    def _converge(
+        self, files: list[File], written_since: datetime | None, readings: Readings
+    ) -> dict[File, Sight | InvalidInput]:
         """Each command is conditional on the version that was seen, so losing a race only costs another round."""
         self._provide_folders({file.folder for file in files if file.folder})
-        readings: dict[tuple[str, Stamp], Content] = {}
+        distinct = {(file.address.model, file.address.id): file for file in files}
+        refs = [ref for ref in distinct if ref[0] in self._models]
         for _ in range(_ROUNDS):
-            distinct = {file.address: file for file in files}
-            items = self._ad.items([(address.model, address.id) for address in distinct])
-            with contextlib.suppress(BatchError), self._ad.batch() as batch:
-                numbers = {
-                    address: self._plan(batch, file, item, readings, written_since)
-                    for (address, file), item in zip(distinct.items(), items, strict=True)
-                }
-            for error in batch.refused.values():
-                if not isinstance(error, _OVERTAKEN):
-                    raise error
+            items = dict(zip(refs, self._ad.items(refs), strict=True))
+            sights: dict[tuple[str, str], Sight | InvalidInput] = {}
+            with contextlib.suppress(BatchError, _Rehearsal), self._ad.batch() as batch:
+                for ref, file in distinct.items():
+                    try:
+                        sights[ref] = self._plan(batch, file, items.get(ref), readings, written_since)
+                    except InvalidInput as error:
+                        sights[ref] = error
+                if self._rehearse:
+                    raise _Rehearsal
+            for refusal in batch.refused.values():
+                if not isinstance(refusal, _OVERTAKEN):
+                    raise refusal
             if not batch.refused:
-                return {file: (file.address.model, file.address.id, numbers[file.address]) for file in files}
+                return {file: sights[file.address.model, file.address.id] for file in files}
         raise next(iter(batch.refused.values()))
 
     def _provide_folders(self, ids: set[str]) -> None:
@@ -120,23 +167,19 @@ class Files:
                 self._ad.create(*ref, exist_ok=True)
 
     def _plan(
-        self,
-        batch: Batch,
-        file: File,
-        item: Item | None,
-        readings: dict[tuple[str, Stamp], Content],
-        written_since: datetime | None,
-    ) -> int:
-        """Adds what the item lacks, and returns the number of the version that the file then is."""
+        self, batch: Batch, file: File, item: Item | None, readings: Readings, written_since: datetime | None
+    ) -> Sight:
+        """Adds what the item lacks, and returns what the file then is."""
         model, id, number = file.address.model, file.address.id, item.version if item else 0
         live, folders = item if item and item.live else None, [(FOLDER.name, file.folder)] if file.folder else []
         facts, at, is_new = {}, None, bool(live and written_since and live.began < written_since)
-        if file.path is not None:
-            stamp, reading = self._look(file.path, file.address, live, readings)
-            facts, at = evidence.noticed(file.path, stamp) | {"size": stamp.size}, evidence.changed_at(stamp)
-            facts |= {"checksum": reading.checksum} if reading else {}
+        stamp, reading = (None, None) if file.path is None else self._look(file.path, file.address, live, readings)
+        if file.path and stamp:
             if live and not (is_new := _differs(live, stamp, reading)) and reading:
                 self._confirm(batch, file, live, stamp, reading)
+            if is_new or not live:
+                facts, at = evidence.noticed(file.path, stamp) | {"size": stamp.size}, evidence.changed_at(stamp)
+                facts |= {"checksum": reading.checksum} if reading else {}
         if live is None:
             marks, inherited = evidence.legacy(item)
             batch.create(model, id, tags=marks, facts=facts | inherited, part_of=folders, at=at, if_version=number)
@@ -144,19 +187,23 @@ class Files:
             batch.publish(f"{model}.modify", id, facts=facts, part_of=folders, at=at, if_version=number)
         elif not {parent[:2] for parent in live.part_of}.issuperset(folders):
             batch.annotate(model, id, part_of=folders, if_version=number)
-        return number + (live is None or is_new)
+        number += live is None or is_new
+        kept = live.facts.get("checksum") if live and not is_new else None
+        return Sight((model, id, number), reading.checksum if reading else kept or f"version {number}", stamp)
 
-    def _look(
-        self, path: str, address: Address, item: Item | None, readings: dict[tuple[str, Stamp], Content]
-    ) -> tuple[Stamp, Content | None]:
+    def _look(self, path: str, address: Address, item: Item | None, readings: Readings) -> tuple[Stamp, Content | None]:
         """The file is not read if its item knows this very stamp, or if its location is offline."""
-        location = self._locations.location(address.id)
         for _ in range(_ROUNDS):
             try:
-                stamp = Stamp.of(os.stat(path))
-                is_known = item and "checksum" in item.facts and evidence.stamp_of(item.facts) == stamp
-                if is_known or (location and location.offline):
+                stamp = Stamp.of(status := os.stat(path))
+                if item and "checksum" in item.facts and evidence.stamp_of(item.facts) == stamp:
                     return stamp, None
+                if not stat.S_ISREG(status.st_mode) or self._ad.owns(path):
+                    raise InvalidInput(f"{quote(path)} is no regular file, or is part of the store.")
+                if (location := self._locations.location(address.id)) and location.offline:
+                    return stamp, None
+                if (path, stamp) not in readings:
+                    content.pass_tick(stamp.ctime)
                 if reading := readings.get((path, stamp)) or content.read(path, stamp):
                     return stamp, readings.setdefault((path, stamp), reading)
             except OSError as error:

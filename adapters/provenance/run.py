@@ -6,7 +6,6 @@ import contextlib
 import contextvars
 import os
 import socket
-import sys
 import time
 import uuid
 from collections.abc import Iterable, Mapping
@@ -15,7 +14,7 @@ from typing import Any, Self, TypeVar
 
 from activedata import ActiveDataError, Client, Config, InvalidInput, InvalidModel, limits
 from activedata.adapters.chunks import chunks
-from activedata.adapters.files.content import Stamp
+from activedata.adapters.files.content import Stamp, pass_tick
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import FILE
 from activedata.adapters.provenance import description, tables
@@ -33,8 +32,6 @@ D = TypeVar("D", bound=Data)
 PARENT = "ACTIVEDATA_RUN"
 """The environment variable that names the run of which this program's runs are parts."""
 _PER_COMMIT = 5_000
-_COARSE_CLOCK = 5
-"""Linux's CLOCK_REALTIME_COARSE, by which it stamps files."""
 
 _current: contextvars.ContextVar[str | None] = contextvars.ContextVar("activedata_run", default=None)
 
@@ -98,7 +95,8 @@ class Run:
             parents = [(JOB.name, self.name), *([(RUN.name, parent)] if parent else [])]
             batch.create(RUN.name, self.id, tags=self._tags, facts=self._facts, part_of=parents)
             batch.publish(f"{RUN.name}.start", self.id)
-        self._started, self._token = _fresh_tick(), _current.set(self.id)
+        self._started, self._token = time.time_ns(), _current.set(self.id)
+        pass_tick(self._started)  # so that what is stamped before that was written before, and nothing else
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -215,11 +213,3 @@ def _name(data: object) -> Name:
     if not isinstance(data, str | os.PathLike):
         raise InvalidInput(f"Give a path or a (model, id), each as an argument of its own, not {quote(data)}.")
     return data
-
-
-def _fresh_tick() -> int:
-    """A time that is after the stamp of every file written so far, and not after that of any written from now on."""
-    now = time.time_ns()
-    while sys.platform == "linux" and 0 < now - time.clock_gettime_ns(_COARSE_CLOCK) < 50_000_000:
-        time.sleep(0.001)
-    return now

@@ -35,7 +35,9 @@ class Template:
     slots: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: object, also: tuple[str, ...] = ()) -> Template:
+    def parse(cls, text: object, also: tuple[str, ...] = (), *, known: tuple[str, ...] | None = None) -> Template:
+        """The placeholders are an event's and `also`, or else just those that are `known`."""
+        names = (*NAMES, *also, "facts.NAME") if known is None else known
         if not isinstance(text, str):
             raise InvalidInput(f"{quote(text)} must be text, in quotes.")
         if "\x00" in text:
@@ -45,8 +47,8 @@ class Template:
             literals[-1] += text[position : found.start()] + (found[1] or "")
             position = found.end()
             if (name := found[2]) is not None:
-                if name not in NAMES + also and not name.startswith("facts."):
-                    near = suggest(name, (*NAMES, *also, "facts.NAME"))
+                if name not in names and not (known is None and name.startswith("facts.")):
+                    near = suggest(name, names)
                     raise InvalidInput(
                         f"There is no placeholder {{{name}}}.{near} For that text, write {{{{{name}}}}}."
                     )

@@ -1,0 +1,53 @@
+"""Cutting a file into chunks by its content, so that an edit moves no boundary but those beside it.
+
+Whether a line ends a chunk depends on that line alone: its checksum, modulo the usual size of a chunk, is below its
+length. A least and a greatest size keep a file of equal lines from giving chunks of one line, or one chunk.
+"""
+
+from __future__ import annotations
+
+import bisect
+import hashlib
+import itertools
+import operator
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+_READ = 4 * 2**20
+_LEAST, _MOST = 1 / 8, 8
+
+
+class Chunk(NamedTuple):
+    start: int
+    size: int
+    checksum: str
+
+
+def cut(file: BinaryIO, size: int, quote: bytes | None = None) -> Iterator[Chunk]:
+    """From where the file is now. With `quote`, a line end between a pair of those is no boundary."""
+    start = offset = file.tell()
+    digest, quotes = hashlib.sha256(), 0
+    while lines := file.readlines(_READ):
+        data, ends = b"".join(lines), list(itertools.accumulate(map(len, lines), initial=offset))[1:]
+        rolls = map(operator.mod, map(zlib.crc32, lines), itertools.repeat(size))
+        chosen = list(itertools.compress(ends, map(operator.lt, rolls, map(len, lines))))
+        taken = counted = offset
+        while (end := _next_end(chosen, ends, start, counted, size)) is not None:
+            quotes += data.count(quote, counted - offset, end - offset) if quote else 0
+            counted = end
+            if quotes % 2 == 0:
+                digest.update(data[taken - offset : end - offset])
+                yield Chunk(start, end - start, digest.hexdigest())
+                digest, start, taken = hashlib.sha256(), end, end
+        quotes += data.count(quote, counted - offset) if quote else 0
+        digest.update(data[taken - offset :])
+        offset = ends[-1]
+    if offset > start:
+        yield Chunk(start, offset - start, digest.hexdigest())
+
+
+def _next_end(chosen: list[int], ends: list[int], start: int, after: int, size: int) -> int | None:
+    by_content = bisect.bisect(chosen, max(after, start + size * _LEAST))
+    by_force = bisect.bisect(ends, max(after, start + size * _MOST))
+    return min(chosen[by_content : by_content + 1] + ends[by_force : by_force + 1], default=None)
