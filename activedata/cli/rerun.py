@@ -84,9 +84,8 @@ def _rehearse(pipeline: Pipeline, jobs: int, why: bool) -> Report:
     for kind, words in _REHEARSED.items():
         for run in getattr(report, kind):
             _tell(pipeline, words, run, why)
-    note(
-        f"{pipeline.name}: {len(report.ran):,} would run, {len(report.blocked):,} may, {len(report.skipped):,} are fresh."
-    )
+    counts = f"{len(report.ran):,} would run, {len(report.blocked):,} may run, {len(report.skipped):,} up to date"
+    note(f"{pipeline.name}: {counts}.")
     return report
 
 

@@ -14,10 +14,30 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.benchmarks import baseline, checking, dashboard, deployed, drawing, embedded, postgres, provenance, transfers
+from tests.benchmarks import (
+    baseline,
+    channels,
+    checking,
+    dashboard,
+    deployed,
+    drawing,
+    embedded,
+    postgres,
+    provenance,
+    rerun,
+    transfers,
+)
 
 ROUNDS = 3
-ONCE = {checking.philosophers, checking.pool, dashboard.million, embedded.million, deployed.failover, provenance.traces}
+ONCE = {
+    checking.philosophers,
+    checking.pool,
+    dashboard.million,
+    embedded.million,
+    deployed.failover,
+    provenance.traces,
+    rerun.many_inputs,
+}
 SCRATCH = Path(__file__).parents[2] / "build"  # the temporary folder may be in memory, where a sync is free
 
 
@@ -108,6 +128,15 @@ TARGETS = {
         Target("Trace of 100,000", (provenance.traces, 4), "<", 3, " s"),
         Target("Creates with one input", provenance.derived_creates, ">=", 0.5, base=provenance.plain_creates),
     ],
+    "wordcount": [
+        Target(f"Word count, {share:.0%} changed", (rerun.wordcount, n), "<", bound, " s", (rerun.wordcount, 0))
+        for n, (share, bound) in enumerate(zip(rerun.SHARES, (0.24, 0.44, 0.64, 0.84), strict=True), 1)
+    ],
+    "snakemake": [
+        Target("Snakemake against us, nothing changed", (rerun.many_inputs, 2), ">=", 5, " s", (rerun.many_inputs, 0)),
+        Target("Snakemake against us, one changed", (rerun.many_inputs, 3), ">=", 5, " s", (rerun.many_inputs, 1)),
+    ],
+    "join": [Target("Incremental join, 1% delta", (channels.join, 0), "<", 0.1, " s", (channels.join, 1))],
     "ingest": [
         Target("Ingest, in events", (transfers.ingest, 0), ">=", 0.333, base=embedded.batched),
         Target("Ingest, in lines", (transfers.ingest, 1), ">=", 0.333, base=embedded.batched),

@@ -25,18 +25,18 @@ class Chunk(NamedTuple):
 
 
 def cut(file: BinaryIO, size: int, quote: bytes | None = None) -> Iterator[Chunk]:
-    """From where the file is now. With `quote`, a line end between a pair of those is no boundary."""
+    """From where the file is now. With `quote`, a boundary between a pair of those moves to the record's end."""
     start = offset = file.tell()
-    digest, quotes = hashlib.sha256(), 0
+    digest, quotes, overdue = hashlib.sha256(), 0, False
     while lines := file.readlines(_READ):
         data, ends = b"".join(lines), list(itertools.accumulate(map(len, lines), initial=offset))[1:]
         rolls = map(operator.mod, map(zlib.crc32, lines), itertools.repeat(size))
         chosen = list(itertools.compress(ends, map(operator.lt, rolls, map(len, lines))))
         taken = counted = offset
-        while (end := _next_end(chosen, ends, start, counted, size)) is not None:
+        while (end := _next_end(ends if overdue else chosen, ends, start, counted, size)) is not None:
             quotes += data.count(quote, counted - offset, end - offset) if quote else 0
             counted = end
-            if quotes % 2 == 0:
+            if not (overdue := quotes % 2 == 1):
                 digest.update(data[taken - offset : end - offset])
                 yield Chunk(start, end - start, digest.hexdigest())
                 digest, start, taken = hashlib.sha256(), end, end

@@ -1,7 +1,7 @@
 """Running a pipeline whenever transitions say that there may be something to do.
 
-Everyone who follows a pipeline shares one subscription. The follower that gets a file's event marks the results stale.
-Those events wake the others, and each then takes tasks until none is left. If one dies, its event goes to another, who
+Everyone who follows a pipeline shares one subscription. The follower that gets a file's event starts a task. That
+event wakes another, and so on, and each takes tasks until none is left. If one dies, its event goes to another, who
 takes its tasks over.
 """
 
@@ -46,7 +46,7 @@ class Follower:
     def __enter__(self) -> Self:
         pipeline, ad = self._pipeline, self._ad
         provide(ad, [FILE, RESULT], self._locations, pipeline.config)
-        patterns = [*(f"{model}.*" for model, _ in self._regions), f"{RESULT.name}.outdate", f"{RESULT.name}.abandon"]
+        patterns = [*(f"{model}.*" for model, _ in self._regions), f"{RESULT.name}.start", f"{RESULT.name}.abandon"]
         name = f"rerun.{pipeline.name}.{hashlib.sha256(self._prefix.encode()).hexdigest()[:8]}"
         ad.on(patterns, name=name, replace=True)(self._handle)
         with contextlib.ExitStack() as stack:
@@ -72,8 +72,7 @@ class Follower:
 
     def _handle(self, event: Event) -> None:
         if event.model == RESULT.name:
-            matters = event.id.startswith(self._prefix) and not event.is_local
-            matters |= event.transition.endswith(".abandon") and event.id.startswith(self._prefix)
+            matters = event.id.startswith(self._prefix)
         else:
             matters = self._is_inside(event.model, event.id) and OWN not in event.id
         if matters and event.seq > self._seen:
