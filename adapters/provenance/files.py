@@ -9,9 +9,10 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import glob
+import itertools
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from activedata import AlreadyExists, Batch, BatchError, Client, InvalidInput, I
 from activedata.adapters.chunks import chunks
 from activedata.adapters.files import content, evidence
 from activedata.adapters.files.content import Content, Stamp
-from activedata.adapters.files.locations import Address, Locations
+from activedata.adapters.files.locations import Address, Locations, decode, encode
 from activedata.adapters.files.model import is_aside
 from activedata.adapters.provenance.model import FOLDER
 from activedata.errors import quote
@@ -34,6 +35,8 @@ Readings = dict[tuple[str | None, Stamp | None], Content]
 
 _PER_COMMIT = 1_000
 _ROUNDS = 5
+_STRANGERS = 4
+"""How many items of a folder are worth reading through for each that is wanted."""
 _OVERTAKEN = (AlreadyExists, NotEnabled, Stale)
 
 
@@ -110,6 +113,20 @@ class Files:
         for chunk in chunks(files, _PER_COMMIT):
             # What is so on the disk is no effect of a handler's, to be swallowed when that is tried again.
             found |= contextvars.Context().run(self._converge, chunk, written_since, dict(readings))
+        return found
+
+    def unchanged(self, folder: str, names: Collection[str]) -> dict[str, Sight]:
+        """Some of those files in a real folder whose items are up to date. For many, it is quicker than `observe`."""
+        home, found = self._locations.resolve_real(folder), {}
+        if home.model not in self._models:
+            return {}
+        start, top = len(home.id) + 1, os.path.join(folder, "")
+        rows = self._ad.rows(home.model, prefix=f"{home.id}/", facts=("checksum", "stat", "seen"))
+        for id, version, _, _, checksum, read, seen in itertools.islice(rows, _STRANGERS * len(names)):
+            if checksum and (name := decode(id[start:])) in names and (status := content.regular_status(top + name)):
+                stamp = Stamp.of(status)
+                if (read or seen) == str(stamp) and id[start:] == encode(name):
+                    found[name] = Sight((home.model, id, version), checksum, stamp)
         return found
 
     def removed(self, sight: Sight) -> None:

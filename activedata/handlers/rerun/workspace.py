@@ -10,6 +10,7 @@ import os
 import posixpath
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Iterable
 
 from activedata import Client, InvalidInput
@@ -22,6 +23,7 @@ from activedata.errors import quote
 from activedata.handlers.rerun.patterns import OWN
 
 STATE = f"{OWN}rerun"
+_MANY = 20
 _DRAFTS = re.compile(rf"{re.escape(OWN)}[0-9a-f]+\.tmp")
 
 
@@ -45,13 +47,18 @@ class Workspace:
 
     def look(self, names: Iterable[str]) -> None:
         """Brings `sights` up to date. Only files whose stamps have changed are read."""
-        due = {}
+        due: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for name in names:
             known = self.sights.get(name)
             if not isinstance(known, Sight) or known.stamp != self.stamp(name):
-                due[name] = self._file(name)
-        found = self._files.observe(list(due.values()))
-        self.sights |= {name: found[file] for name, file in due.items()}
+                folder, slash, own = name.rpartition("/")
+                due[folder + slash][own] = name
+        for folder, within in due.items():
+            for own, sight in self._files.unchanged(self._real(folder), within).items() if len(within) > _MANY else ():
+                self.sights[within.pop(own)] = sight
+        files = {name: self._file(name) for within in due.values() for name in within.values()}
+        found = self._files.observe(list(files.values()))
+        self.sights |= {name: found[file] for name, file in files.items()}
 
     def checksum(self, name: str) -> str | None:
         """None for a file that is missing or cannot be read."""
@@ -114,8 +121,11 @@ class Workspace:
 
     def _file(self, name: str) -> File:
         folder, own = posixpath.split(name)
-        if folder not in self._folders:
-            self._folders[folder] = os.path.realpath(self.path(folder))
-        path = os.path.join(self._folders[folder], own)
+        path = os.path.join(self._real(folder), own)
         real = os.path.realpath(path) if os.path.islink(path) else path
         return File(self._locations.resolve_real(real), real)
+
+    def _real(self, folder: str) -> str:
+        if folder not in self._folders:
+            self._folders[folder] = os.path.realpath(self.path(folder))
+        return self._folders[folder]

@@ -24,6 +24,14 @@ def test_only_what_a_change_touched_runs_again(ad, root):
     assert listing(root) == ["chunks/a.txt", "chunks/b.txt", *EVERYTHING]
 
 
+def test_one_change_is_found_among_many_inputs(ad, root):
+    for number in range(30):
+        write(root, f"chunks/{number} é.txt", "n")
+    wordcount(ad, root).run()
+    write(root, "chunks/7 é.txt", "m")
+    assert outputs(wordcount(ad, root).run().ran) == ["counts/7 é.json", "total.json"]
+
+
 def test_an_unchanged_output_stops_the_cascade_and_results_say_so_by_transitions(ad, root):
     (pipe := wordcount(ad, root)).run()
     seq, stamp = ad.status().seq, (root / "counts/a.json").stat().st_mtime_ns
