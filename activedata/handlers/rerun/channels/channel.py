@@ -21,6 +21,8 @@ from activedata.handlers.rerun.channels.tables import Merge, Record, Records, Sc
 from activedata.net.text import check_text
 
 log = logging.getLogger("activedata")
+_UNCOLLECTED = 16
+"""While readers keep this many spent copies of a channel on disk, it is compacted only on request."""
 
 
 @attrs.frozen
@@ -65,13 +67,14 @@ class Channel:
 
     @contextlib.contextmanager
     def files(self) -> Iterator[list[Path]]:
-        """Parquet files whose rows together are its content. Nothing is collected until the `with` block ends."""
+        """Parquet files with one schema, whose rows are its content. Nothing is collected until the block ends."""
         folder, blocks = self._storage.folder, self._blocks
         with folder.in_use():
             view = blocks.all(self._storage.ledger.read())
-            if blocks.merge_kind != "append" and len(view.slots) > 1:
-                view = blocks.compact()
-            yield [folder.path / self.name / each.file for each in self._storage.ledger.blocks(self.name, view.slots)]
+            paths = view.paths()
+            if len(paths) > 1 and (blocks.merge_kind != "append" or not tables.are_alike(paths)):
+                paths = blocks.compact().paths()
+            yield paths
 
     def compact(self) -> None:
         """Merges its blocks into one. No read changes, and no task is triggered."""
@@ -120,9 +123,12 @@ class View:
     def schema(self) -> Schema:
         return tables.decode(self.state.schema)
 
-    def parts(self) -> Iterator[Table]:
+    def paths(self) -> list[Path]:
         storage, name = self.blocks.storage, self.blocks.name
-        return (storage.folder.read(name, block.file) for block in storage.ledger.blocks(name, self.slots))
+        return [storage.folder.path / name / block.file for block in storage.ledger.blocks(name, self.slots)]
+
+    def parts(self) -> Iterator[Table]:
+        return (self.blocks.storage.folder.read(self.blocks.name, path.name) for path in self.paths())
 
     def table(self) -> Table:
         whole = tables.concatenate(self.parts(), self.schema, self.blocks.name)
@@ -237,7 +243,8 @@ def tidy(storage: Storage, crowded: Sequence[Blocks]) -> None:
     """Compacts and collects after a commit. Nothing is raised, lest the caller repeat a write that has happened."""
     try:
         for blocks in crowded:
-            blocks.compact()
+            if len(storage.ledger.read().channels[blocks.name].spent) < _UNCOLLECTED:
+                blocks.compact()
         storage.collect()
     except Exception:
         log.exception('Workflow "%s" could not compact or collect. No read is affected.', storage.ledger.name)

@@ -29,7 +29,6 @@ class Block:
     id: str
     file: str
     """Its name in the channel's folder."""
-    rows: int
 
 
 @attrs.frozen
@@ -87,7 +86,7 @@ class Ledger:
         blocks = []
         for item in self.ad.items([(BLOCK.name, self.id(channel, slot)) for slot in slots]):
             assert item is not None, "a channel and its blocks commit together"
-            blocks.append(Block(item.id, item.facts["file"], item.facts["rows"]))
+            blocks.append(Block(item.id, item.facts["file"]))
         return blocks
 
     def sources(self, channel: str, slots: Sequence[Slot], share: int = 1) -> list[Ref]:

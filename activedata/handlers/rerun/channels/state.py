@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-_RELEASED_PER_COMMIT = 10_000
+_BLOCKS_PER_COMMIT = 1_000
 
 
 class Slot(NamedTuple):
@@ -49,6 +49,10 @@ class ChannelState(Struct, frozen=True):
     """The blocks at earlier positions have been released."""
     merged: tuple[int, ...] = ()
     """The positions, in order, that have a merged block."""
+    collected: int = 0
+    """The blocks up to this position have been removed."""
+    spent: tuple[int, ...] = ()
+    """The positions of merged blocks that have been released, and have yet to be removed."""
     derived: bool = False
     """Whether tasks made all of its content, so that they can make it again."""
 
@@ -64,15 +68,26 @@ class ChannelState(Struct, frozen=True):
 
     def released(self, pins: Iterable[Pin]) -> tuple[ChannelState, list[Slot]]:
         """The blocks that neither these pins nor a read of ALL can need, and the state without them."""
-        kept, spent = set(), self.head
+        kept, last = set(), min(self.head, self.floor + _BLOCKS_PER_COMMIT)
         for position, snapshot in [Pin(self.head, snapshot=True), *pins]:
             if position >= self.base:
                 start = self._merged_by(position) if snapshot else 0
                 kept.add(start)
-                spent = min(spent, (start or self._start) if snapshot else position)
-        spent = max(self.floor - 1, min(spent, self.floor + _RELEASED_PER_COMMIT))
-        slots = self.deltas(self.floor - 1, spent) + [Slot(at, merged=True) for at in self.merged if at not in kept]
-        return replace(self, floor=spent + 1, merged=tuple(at for at in self.merged if at in kept)), slots
+                last = min(last, (start or self._start) if snapshot else position)
+        merged = tuple(at for at in self.merged if at in kept)
+        spent = tuple(at for at in self.merged if at not in kept)
+        slots = self.deltas(self.floor - 1, last) + [Slot(at, merged=True) for at in spent]
+        return replace(self, floor=max(self.floor, last + 1), merged=merged, spent=self.spent + spent), slots
+
+    def swept(self) -> tuple[ChannelState, list[Slot]]:
+        """Released blocks that are still on disk, as many as suit one commit, and the state once they are gone."""
+        last = min(self.floor - 1, self.collected + _BLOCKS_PER_COMMIT)
+        slots = self.deltas(self.collected, last) + [Slot(at, merged=True) for at in self.spent]
+        return replace(self, collected=last, spent=()), slots
+
+    @property
+    def has_garbage(self) -> bool:
+        return bool(self.spent) or self.collected < self.floor - 1
 
     @property
     def _start(self) -> int:

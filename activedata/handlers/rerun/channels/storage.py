@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -10,10 +9,9 @@ from typing import TypeVar
 from activedata import Batch, Client, InvalidInput
 from activedata.handlers.rerun.channels.folder import Folder
 from activedata.handlers.rerun.channels.ledger import Ledger, State
-from activedata.handlers.rerun.channels.model import BLOCK, RELEASED, WORKFLOW
+from activedata.handlers.rerun.channels.model import BLOCK, WORKFLOW
 
 T = TypeVar("T")
-_COLLECTED_PER_COMMIT = 5_000
 
 
 class Storage:
@@ -34,25 +32,25 @@ class Storage:
 
     def collect(self, patience: float = 0) -> int | None:
         """Removes released and abandoned blocks. Returns how many, or None if readers or writers stayed too long."""
-        if not self.folder.pending() and not self._released(1):
+        if not self.folder.pending() and not self._has_garbage():
             return 0
         with self.folder.unused(patience) as alone:
             return self._remove_abandoned() + self._remove_released() if alone else None
 
-    def _released(self, most: int) -> list[tuple[str, str]]:
-        found = self.ledger.ad.find(BLOCK.name, place=RELEASED, prefix=self.ledger.id(""))
-        return [(item.id, item.facts["file"]) for item in itertools.islice(found, most)]
+    def _has_garbage(self) -> bool:
+        return any(channel.has_garbage for channel in self.ledger.read().channels.values())
 
     def _remove_released(self) -> int:
-        def remove(_: State, batch: Batch) -> int:
-            blocks = self._released(_COLLECTED_PER_COMMIT)
-            for id, file in blocks:  # the file goes first, so that a kill leaves the record of what is still to do
-                self.folder.remove(id.split("/")[1], file)
-                batch.publish(f"{BLOCK.name}.collect", id)
-            return len(blocks)
+        def remove(state: State, batch: Batch) -> int:
+            for name, channel in state.channels.items():
+                state.channels[name], slots = channel.swept()
+                for block in self.ledger.blocks(name, slots):
+                    self.folder.remove(name, block.file)  # first, so that a kill leaves the record of what is to do
+                    batch.publish(f"{BLOCK.name}.collect", block.id)
+            return len(batch)
 
         count = 0
-        while self._released(1):
+        while self._has_garbage():
             count += self.change(remove)
         return count
 

@@ -166,6 +166,11 @@ def read_parquet(path: Path) -> Table:
         return file.read()
 
 
+def are_alike(paths: Sequence[Path]) -> bool:
+    """Whether Parquet files have the same schema."""
+    return len({encode(arrow().parquet.read_schema(path)) for path in paths}) == 1
+
+
 def write_mirror(table: Table, path: Path) -> None:
     with arrow().ipc.new_file(str(path), table.schema) as writer:
         writer.write_table(table)

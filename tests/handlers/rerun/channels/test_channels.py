@@ -131,3 +131,25 @@ def test_without_pyarrow_the_error_gives_the_install_command():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install "activedata[channels]"' in done.stderr.splitlines()[-1]
+
+
+def test_files_share_one_schema_even_if_a_field_gained_its_type_later(flow):
+    channel = flow.channel("c")
+    channel.append([{"v": None}])
+    channel.append([{"v": None}])
+    with channel.files() as paths:
+        assert len(paths) == 2
+    channel.append([{"v": "x"}])
+    with channel.files() as paths:
+        assert [pq.read_schema(path).types for path in paths] == [[pa.string()]]
+
+
+def test_a_long_reader_does_not_make_an_eager_channel_fill_the_disk(ad, flow, stored):
+    channel = flow.channel("c", eager=True)
+    with channel.files():
+        for n in range(25):
+            channel.append([{"n": n}])
+    assert len(list(ad.find("flow_block", tags=["merged"]))) == 17
+    channel.append([{"n": 25}])
+    channel.append([{"n": 26}])
+    assert (len(stored("c")), channel.read()) == (1, [{"n": n} for n in range(27)])
