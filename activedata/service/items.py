@@ -7,7 +7,9 @@ in this module reads through that overlay, so none is ever behind the log and no
 
 from __future__ import annotations
 
+import bisect
 import heapq
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -18,6 +20,9 @@ from activedata.store import census
 from activedata.store.database import Database
 from activedata.store.records import Ref, Version
 from activedata.store.versions import Due, Versions
+
+_INSERTED = 100
+"""More new ids than this are cheaper to sort in than to insert one by one."""
 
 
 class Items:
@@ -35,17 +40,22 @@ class Items:
         self._past: defaultdict[Ref, dict[int, int]] = defaultdict(dict)
         self._cycles: defaultdict[int, dict[int, None]] = defaultdict(dict)
         self._standing: defaultdict[tuple[int, str, bool], dict[int, None]] = defaultdict(dict)
+        self._by_id: list[tuple[str, str, int]] = []
+        self._unsorted: list[int] = []
+        """The keys that `_by_id` lacks. Only a reader sorts them in, so publishers do not pay for the order."""
         # What the unsaved versions were when they were saved, or the keys by which to look that up.
         self._replaced: list[census.Shape] = []
         self._unread: list[int] = []
 
     def put(self, version: Version, before: Version | None = None) -> None:
         """`before` is the version as it was, if that is at hand."""
-        if version.key <= self.saved and version.key not in self.unsaved:
-            if before is None:
-                self._unread.append(version.key)
-            else:
-                self._replaced.append(census.shape_of(before))
+        if version.key not in self.unsaved:
+            self._unsorted.append(version.key)
+            if version.key <= self.saved:
+                if before is None:
+                    self._unread.append(version.key)
+                else:
+                    self._replaced.append(census.shape_of(before))
         self.unsaved[version.key] = version
         if version.superseded:
             self._past[version.model, version.id][version.number] = version.key
@@ -74,6 +84,24 @@ class Items:
         self.saved = seq
         for index in (self.unsaved, self._past, self._cycles, self._standing, self._replaced, self._unread):
             index.clear()
+        self._by_id, self._unsorted = [], []
+
+    def unsaved_from(self, model: str, first: str) -> Iterator[Version]:
+        """The model's unsaved versions in order of id, from that one on. Read it before anything is `put`."""
+        index, new = self._by_id, [(each.model, each.id, each.key) for each in self._unsaved(self._unsorted)]
+        self._unsorted.clear()
+        if len(new) > _INSERTED:
+            index += new
+            index.sort()
+        else:
+            for entry in new:
+                bisect.insort(index, entry)
+        for place in range(bisect.bisect(index, (model, first)), len(index)):
+            if (entry := index[place])[0] != model:
+                return
+            version = self.unsaved.get(entry[2])  # a key that was withdrawn may be another's now, or be here twice
+            if version and version.ref[:2] == entry[:2] and not (place and index[place - 1] == entry):
+                yield version
 
     def occupancy(self) -> Counter[census.Key]:
         """How the counts of places have changed since they were saved."""
@@ -87,7 +115,8 @@ class Items:
     def starting(self, model: str, prefix: str, limit: int) -> list[Version]:
         """The newest versions of the first items, in order of id, whose ids start with that."""
         ids = {id for id in self.table.ids_from(model, prefix, limit) if id.startswith(prefix)}
-        ids.update(v.id for v in self.unsaved.values() if v.model == model and v.id.startswith(prefix))
+        unsaved = (each.id for each in self.unsaved_from(model, prefix) if not each.superseded)
+        ids.update(id for id in itertools.islice(unsaved, limit) if id.startswith(prefix))
         self.prefetch(refs := [(model, id) for id in heapq.nsmallest(limit, ids)])
         return [version for ref in refs if (version := self.cache[ref]) and version.tokens]
 

@@ -208,8 +208,9 @@ def rows(ledger: Ledger, model: str, prefix: str, names: tuple[str, ...], after:
     last = found[-1].id if more else end
     if found and found[0].id == after:
         del found[0]
-    unsaved = ledger.items.unsaved
-    if news := [v for v in unsaved.values() if after < v.id <= last and v.model == model and v.id.startswith(prefix)]:
+    unsaved, ordered = ledger.items.unsaved, ledger.items.unsaved_from(model, max(prefix, after))
+    within = itertools.takewhile(lambda v: v.id <= last and v.id.startswith(prefix), ordered)
+    if news := [v for v in within if v.id != after]:
         found = [each for each in found if each.key not in unsaved]
         found += [glance(v) for v in news if not (v.superseded or is_terminated(v.tokens))]
         found.sort(key=operator.attrgetter("id"))

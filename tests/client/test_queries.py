@@ -2,7 +2,8 @@ import threading
 
 import pytest
 
-from activedata import InvalidInput, InvalidModel
+from activedata import BatchError, InvalidInput, InvalidModel
+from activedata.service.items import Items
 from activedata.store.records import Version
 from activedata.store.versions import Glance
 from tests.models import written
@@ -91,6 +92,26 @@ def test_rows_say_what_find_says_of_saved_and_unsaved_items_alike(service, ad, r
     assert len(expected) == 4_201
     assert len(list(ad.rows("storage"))) == 4_204
     assert [row[0] for row in ad.rows("storage", prefix="a/\U0010ffff")] == ["a/\U0010ffff"]
+
+
+def test_rows_keep_up_with_each_commit_and_forget_what_was_taken_back(ad):
+    for refused, made in [("a/1", "b/1"), ("a/2", "a/2"), ("a/3", "a/0")]:
+        with pytest.raises(BatchError), ad.batch(atomic=True) as batch:
+            batch.create("storage", refused)
+            batch.create("storage", refused)
+        ad.create("storage", made)
+        assert [row[0] for row in ad.rows("storage")] == sorted(item.id for item in ad.find("storage"))
+    assert [row[0] for row in ad.rows("storage", prefix="a/")] == ["a/0", "a/2"]
+
+
+def test_rows_look_at_no_unsaved_item_outside_their_prefix(ad, monkeypatch):
+    with ad.batch() as batch:
+        for n in range(500):
+            batch.create("storage", f"{n:03}/a")
+    seen, unsaved_from = [], Items.unsaved_from
+    monkeypatch.setattr(Items, "unsaved_from", lambda *given: (seen.append(v.id) or v for v in unsaved_from(*given)))
+    assert [row[0] for row in ad.rows("storage", prefix="250/")] == ["250/a"]
+    assert seen == ["250/a", "251/a"]
 
 
 def test_rows_with_large_facts_come_in_short_pages_and_are_all_there(ad):
