@@ -1,0 +1,1 @@
+"""Spark: the life cycles of its jobs, and a debugger for their data."""
