@@ -203,6 +203,12 @@ class Changes:
         options["tags"] = [*options.get("tags", ()), *marks]
         self._batch.create(address.model, address.id, facts=facts, at=at or changed_at(stamp), **options)
 
+    def adopt(self, record: Record, path: str, stamp: Stamp, facts: dict[str, Any], **options: Any) -> None:
+        """As `create`, for a file whose item someone has begun already."""
+        self.paths.append(path)
+        facts = facts | noticed(path, stamp)
+        self._batch.annotate(record.model, record.id, facts=facts, if_version=record.version, **options)
+
     def link(self, path: str, former: Item) -> None:
         address = self._locations.resolve_real(path)
         self.paths.append(path)

@@ -8,6 +8,7 @@ renamed, spares the reading.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping
 
 import attrs
@@ -18,6 +19,7 @@ from activedata.adapters.files.disk import Probe
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import CLEARED, HIDDEN, HOLD, RELIED_ON
 from activedata.adapters.files.records import Record, Records
+from activedata.net.model import CREATED
 
 _PER_COMMIT = 500
 _TRIES = 3
@@ -36,6 +38,14 @@ class _Move:
     stamp: Stamp
     content: Content | None
     """None if the file was renamed before it was complete."""
+
+    @property
+    def forerunner(self) -> Record | None:
+        """The new name's record, if it is of this very file. A run may have read that version, so it must last."""
+        known = self.replaced
+        if known is None or known.stamp is None or known.stamp[:3] != self.stamp[:3] or CREATED not in known.places:
+            return None
+        return known if self.content is None or known.checksum in (None, self.content.checksum) else None
 
 
 def pair(departed: Mapping[str, Stamp], arrived: Mapping[str, Stamp]) -> dict[str, str]:
@@ -110,7 +120,7 @@ class Renames:
                 new_id = self._locations.resolve_real(move.target).id
                 leaves = {"remove_part_of": move.item.part_of, "remove_tags": [HOLD, RELIED_ON]}
                 changes.publish("rename", move.source, move.record, {"renamed_to": new_id}, **leaves)
-                if move.replaced and move.target not in sources:
+                if move.replaced and move.target not in sources and not move.forerunner:
                     changes.publish("remove", move.target, move.replaced)
                     if replaced := self._records.item(move.target):
                         self._records.predecessors[move.target] = replaced
@@ -118,7 +128,9 @@ class Renames:
             for move in moves:
                 item = move.item
                 facts = {name: value for name, value in item.facts.items() if name not in _OF_THE_OLD_NAME}
-                changes.create(
+                forerunner = move.forerunner
+                begin = functools.partial(changes.adopt, forerunner) if forerunner else changes.create
+                begin(
                     move.target,
                     move.stamp,
                     facts | {"renamed_from": item.id, "domain": None},

@@ -180,7 +180,7 @@ class Tracker:
             replaced = record is not None and _is_replaced(record, stamp)
             if record and record.stamp and replaced:
                 departed[path] = waits[path].stamp if path in waits and not record.checksum else record.stamp
-            if stamp and (record is None or record.checksum is None or replaced):
+            if stamp and (record is None or record.checksum is None or CREATED in record.places or replaced):
                 arrived[path] = stamp
         if pairs := renames.pair(departed, arrived):
             for path in (*pairs, *pairs.values()):
