@@ -150,7 +150,10 @@ def _of_data(event: schema.Event, locations: Locations) -> Account:
     def source(field: schema.InputField) -> list[Data]:
         """Column lineage may name a data set that the inputs leave out. It was read all the same."""
         if (key := (field.namespace, field.name)) not in inputs:
-            inputs[key] = declared(schema.Dataset(*key), False)
+            names = declared(schema.Dataset(*key), False)
+            if field.activedata_listed and names[0].kind == "folder":
+                return names
+            inputs[key] = names
         return inputs[key]
 
     if event.dataset:

@@ -8,30 +8,14 @@ from __future__ import annotations
 
 import json
 import math
-import re
 from typing import Any
 
 from activedata.adapters.openlineage.schema import OWN, Event
+from activedata.adapters.provenance.secrets import HIDDEN, is_secret, without_secrets
 
-HIDDEN = "***"
 _LONG, _SHORT = 4_000, 500
 """Characters, of which each may take four bytes. Together they stay well within the limit of an item's facts."""
 _PARAMS_BYTES, _DEPTH = 8_000, 6
-
-_SECRET = r"passw(?:or)?d|passphrase|pwd|secret|token|credentials?|(?:api|access|account|private|sas)[_ .-]?key"
-_is_secret = re.compile(rf"{_SECRET}|authorization|cookie|(?:^|[_.-])(?:pass|auth|env|environ\w*)$", re.I).search
-_USER = re.compile(r"(?<=://)(?:[^/\s@]{1,2000}|[^/\s:@]{0,200}:(?!\d+/)[^\s@]{1,200})@(?:[^/\s@]{0,200}@)*")
-_VALUE = r"""(?:'(?:[^']|'')*+'?|"[^"]*+"?|[^\s&;,'")]++)"""
-_ASSIGNED = re.compile(
-    rf"""((?:{_SECRET}|signature|\bsig)(?:[_-]?(?:key|id))?["']?\s{{0,9}}(?:=>?|:|\s(?=['"]))\s{{0,9}}"""
-    rf"|\bidentified\s{{1,9}}by\s{{1,9}}|\bbearer\s|\bauthorization:\s?basic\s){_VALUE}",
-    re.I,
-)
-
-
-def without_credentials(text: str) -> str:
-    """Less the users and passwords of URLs, and with the values of `password=...` and its like hidden."""
-    return _ASSIGNED.sub(rf"\1{HIDDEN}", _USER.sub("", text))
 
 
 def describe(event: Event) -> dict[str, Any]:
@@ -69,8 +53,8 @@ def _cleared(value: Any, depth: int) -> Any:
         case dict() | list() if not depth:
             return "..."
         case dict():
-            names = sorted(value, key=str)
-            return {_text(str(k), 200): HIDDEN if _is_secret(str(k)) else _cleared(value[k], depth - 1) for k in names}
+            pairs = ((str(name), value[name]) for name in sorted(value, key=str))
+            return {_text(k, 200): HIDDEN if is_secret(k, v) else _cleared(v, depth - 1) for k, v in pairs}
         case list():
             return [_cleared(each, depth - 1) for each in value]
         case None | bool():
@@ -83,7 +67,7 @@ def _cleared(value: Any, depth: int) -> Any:
 def _text(value: object, most: int) -> str:
     if not isinstance(value, str):
         return ""
-    text = without_credentials(value[: most + 2_500])  # so that a cut does not leave half a password unrecognised
+    text = without_secrets(value[: most + 2_500])  # so that a cut does not leave half a password unrecognised
     text = text if len(text) <= most and len(value) <= most + 2_500 else text[: most - 3] + "..."
     return text.encode(errors="replace").decode().replace("\0", "")
 

@@ -153,10 +153,8 @@ class _Export:
         stated = {(edge.id, edge.far_id) for run in runs for edge in held(Notes(self._ad), run)}
         for column in columns:
             sources = [graph.facts(each) for each in graph.near(column, "source") if (column[1], each[1]) in stated]
-            # What is not among the inputs is a folder that was read by way of its files.
             found = [
-                read.get(each["dataset"], naming.named(f"{each['dataset']}/", stored=True)) | {"field": each["field"]}
-                for each in sources
+                (read.get(each["dataset"]) or _listed(each["dataset"])) | {"field": each["field"]} for each in sources
             ]
             if found:
                 fields[graph.facts(column)["field"]] = {"inputFields": found}
@@ -189,6 +187,11 @@ class _Export:
             for name, body in facets.items()
             if body
         }
+
+
+def _listed(folder: str) -> Document:
+    """A column's data set that is not among the inputs is a folder that was read by way of some of its files."""
+    return {**naming.named(f"{folder}/", stored=True), "activedataListed": True}
 
 
 def _schema(facet: str) -> str:

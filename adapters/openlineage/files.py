@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import itertools
 import math
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -30,6 +32,8 @@ from activedata.net.times import SECOND
 
 TICK = 0.02
 """Seconds by which a file's times may lag the clock of the same machine."""
+_SEARCHED = 100_000
+"""How many of a folder's names are looked at for the files that a run has written."""
 
 
 class Content(NamedTuple):
@@ -147,6 +151,33 @@ def catch_up(ad: Client, models: Mapping[str, Model], locations: Locations, data
         for end, item in _within_reach(names, found, looks):
             outcome = Outcome("present", "openlineage", end, None, math.inf, sourceless=True)
             sightings.existing(end, Timeline(item, lambda number: None), outcome)
+
+
+def appeared(ad: Client, locations: Locations, writes: Iterable[tuple[str, int, int]]) -> Iterator[Data]:
+    """The files within reach that changed in a folder while it was being written, between those microseconds."""
+    spans = defaultdict(list)
+    for id, began, ended in writes:
+        spans[id].append((began / SECOND - TICK, ended / SECOND + TICK))
+    for id, during in spans.items():
+        if (folder := locations.path(id)) and os.path.isdir(folder):
+            for entry in itertools.islice(_entries(os.fspath(folder)), _SEARCHED):
+                with contextlib.suppress(OSError):
+                    changed = entry.stat(follow_symlinks=False).st_ctime
+                    is_new = entry.is_file(follow_symlinks=False) and any(a <= changed <= b for a, b in during)
+                    if is_new and not ad.owns(real := os.path.realpath(entry.path)):
+                        address = locations.resolve_real(real)
+                        yield Data("file", address.id, address.model)
+
+
+def _entries(top: str) -> Iterator[os.DirEntry[str]]:
+    """As in Hadoop, a name that starts with "." or "_" is no part of the data."""
+    folders = [top]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if not entry.name.startswith((".", "_")):
+                    folders += [entry.path] * entry.is_dir(follow_symlinks=False)
+                    yield entry
 
 
 def _within_reach(

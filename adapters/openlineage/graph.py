@@ -15,12 +15,12 @@ import msgspec
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.openlineage.accounts import DATASET, PLACES, Account, Told
 from activedata.adapters.openlineage.files import Content
-from activedata.adapters.openlineage.naming import Data, folders_above
+from activedata.adapters.openlineage.naming import Data
 from activedata.adapters.openlineage.storage import Storage
 from activedata.adapters.provenance.model import COLUMN, COMPLETED, FOLDER, JOB, RUN, TABLE
 from activedata.adapters.provenance.notes import Entry, Index
 from activedata.adapters.provenance.revision import DERIVED_FROM, PRODUCES, Edge, Revision
-from activedata.adapters.provenance.tables import Tables, Write, column_edges, reading, run_of, writing
+from activedata.adapters.provenance.tables import Tables, Write, column_edges, folders_above, reading, run_of, writing
 from activedata.net.model import CREATED
 from activedata.net.times import moment
 
@@ -35,6 +35,16 @@ class Graph:
         self._tables = Tables(revision)
         self._storage = Storage(revision, self._tables, locations)
         self._accounts: dict[tuple[str, str], Account] = {}
+
+    def writes(self, news: Iterable[Told]) -> Iterator[tuple[str, int, int]]:
+        """Each path that those runs prove to have written, with when they began and ended. It reads no item."""
+        runs: dict[str, Account] = {}
+        for kind, id, told in news:
+            if kind == RUN.name:
+                runs[id] = runs.get(id, self._account(kind, id)) | told
+        for account in runs.values():
+            paths = (each.id for each in account.produced if each.is_stored)
+            yield from ((id, account.began, account.times[COMPLETED][1]) for id in paths)
 
     def revise(self, news: Iterable[Told]) -> bool:
         """Returns whether runs are left to be looked at again, by another revision."""
@@ -165,7 +175,7 @@ class Graph:
         for output, field, source, source_field in account.flows:
             if output in written:
                 if (source, source_field) not in origins:
-                    found = list(self._columns(source, source_field, read[source], _read(id, account, source)))
+                    found = list(self._columns(source, source_field, read.get(source, []), _read(id, account, source)))
                     origins[source, source_field] = [column for column, _ in found]
                     yield from itertools.chain(*(held for _, held in found))
                 column, held = _column(written[output][0], field)

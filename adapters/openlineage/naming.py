@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 
 from activedata import InvalidInput
 from activedata.adapters.files.locations import Locations, decode, encode
-from activedata.adapters.openlineage.description import without_credentials
 from activedata.adapters.openlineage.schema import OWN, Named
 from activedata.adapters.provenance.model import FOLDER, TABLE
+from activedata.adapters.provenance.secrets import without_secrets
 from activedata.errors import quote
 from activedata.net.text import check_text
 
@@ -44,8 +44,8 @@ class Data(NamedTuple):
 
 def qualified(named: Named) -> str:
     """The id of a job or a table."""
-    namespace = re.sub(r"(://[^?;]*)[?;].*", r"\1", without_credentials(named.namespace), flags=re.DOTALL)
-    name = without_credentials(named.name) if "://" in named.name else named.name
+    namespace = re.sub(r"(://[^?;]*)[?;].*", r"\1", without_secrets(named.namespace), flags=re.DOTALL)
+    name = without_secrets(named.name) if "://" in named.name else named.name
     return checked(f"{namespace.rstrip('/')}/{name}", "A namespace with its name")
 
 
@@ -87,11 +87,6 @@ def named(id: str, *, stored: bool) -> dict[str, str]:
         return {"namespace": uri[1], "name": (path.lstrip("/") if is_object else path) or "/"}
     found = _ID.fullmatch(id)
     return {"namespace": found[1], "name": found[2]} if found else {"namespace": OWN, "name": id}
-
-
-def folders_above(id: str) -> list[str]:
-    parts = id.split("/")
-    return ["/".join(parts[:count]) for count in range(3, len(parts))]
 
 
 class Glob:

@@ -100,7 +100,10 @@ class Recorder:
         for _ in range(_ROUNDS):
             try:
                 with revising(self._ad) as revision:
-                    return Graph(revision, self.locations).revise(news)
+                    graph = Graph(revision, self.locations)
+                    if written := list(files.appeared(self._ad, self.locations, graph.writes(news))):
+                        files.catch_up(self._ad, self._models, self.locations, written)
+                    return graph.revise(news)
             except RACES as error:
                 cause = error
         raise Unavailable(f"The lineage was not recorded, because its items kept changing: {cause}")

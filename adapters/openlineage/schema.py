@@ -36,6 +36,8 @@ class Symlinks(_Shape):
 
 class InputField(Named):
     field: Text
+    activedata_listed: bool = False
+    """From an export: it is a folder's column, and the inputs name all that was read of the folder."""
 
 
 class Origins(_Shape):

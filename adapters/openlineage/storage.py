@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import FILE
 from activedata.adapters.openlineage.files import Content, File
-from activedata.adapters.openlineage.naming import Data, Glob, folders_above
+from activedata.adapters.openlineage.naming import Data, Glob
 from activedata.adapters.provenance.model import FOLDER
 from activedata.adapters.provenance.notes import Entry, Index
 from activedata.adapters.provenance.revision import Name, Revision
-from activedata.adapters.provenance.tables import Tables, run_of
+from activedata.adapters.provenance.tables import Tables, folders_above, run_of
 from activedata.net.times import instant
 
 _has_suffix = re.compile(r"[^/]\.\d?[A-Za-z]\w{0,9}$").search
@@ -130,6 +130,9 @@ class Storage:
             self._tables.postpone(map(run_of, touches))
             for name in self._listed(id):
                 self._join(name, [id])
+            for model in self._models if self._revision.notes.get("hearsay", id) else ():
+                if (item := self._revision.item(model, id)) and item.live and not self.file(model, id).is_observed:
+                    self._revision.remove(item)
         self._tables.introduce(id, FOLDER.name)
 
     def _files(self, folder: str) -> list[File]:

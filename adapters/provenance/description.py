@@ -13,15 +13,10 @@ from typing import Any
 from activedata import InvalidInput
 from activedata.adapters.files.content import checksum
 from activedata.adapters.files.locations import escape_path
+from activedata.adapters.provenance.secrets import HIDDEN, is_secret, without_secrets
 from activedata.errors import quote
 
-_HIDDEN = "***"
-_SECRET = r"(?:passw(?:or)?d|passphrase|pwd|secret|token|credentials?|authorization|sig(?:nature)?|(?:api|access|private|account|secret)[_.-]?key)"  # noqa: E501
-_IS_SECRET = re.compile(rf"{_SECRET}$|(?<![a-z])pass$", re.IGNORECASE)
-_ASSIGNED = re.compile(
-    rf"""({_SECRET}["']?\s*[=:]\s*(?:(?:bearer|basic)\s+)?)("[^"]*"|'[^']*'|[^\s&;,]+)""", re.IGNORECASE
-)
-_IN_URL = re.compile(r"(://[^/\s:@]*:)[^/\s]+@")
+__all__ = ["code", "command", "parameters", "without_secrets"]
 
 
 def code(script: str | None) -> dict[str, str]:
@@ -48,21 +43,23 @@ def parameters(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def command(words: Sequence[str]) -> list[str]:
-    """Without the word after an option such as --password."""
-    return [
-        _HIDDEN if before.startswith("-") and _IS_SECRET.search(before) else without_secrets(escape_path(word))
-        for before, word in zip(["", *words], words, strict=False)
-    ]
+    return [_word(before, escape_path(word)) for before, word in zip(["", *words], words, strict=False)]
 
 
-def without_secrets(text: str) -> str:
-    """Hides passwords in URLs, and whatever is assigned to a name such as `token`."""
-    return _ASSIGNED.sub(rf"\1{_HIDDEN}", _IN_URL.sub(rf"\1{_HIDDEN}@", text))
+def _word(before: str, word: str) -> str:
+    """A secret that is a word's value runs to the word's end, whatever spaces and quotes it holds."""
+    if re.fullmatch(r"-[\w.-]+", before) and is_secret(before) and not word.startswith("--"):
+        return HIDDEN
+    if (assigned := re.match(r"[\w.-]+=", word)) and is_secret(assigned[0][:-1]):
+        return assigned[0] + HIDDEN
+    if before in ("-u", "--user"):
+        return without_secrets(f"-u {word}").removeprefix("-u ")
+    return without_secrets(word)
 
 
 def _screened(name: str, value: Any) -> Any:
-    if value is not None and _IS_SECRET.search(name):
-        return _HIDDEN
+    if is_secret(name, value):
+        return HIDDEN
     if isinstance(value, dict):
         return {inner: _screened(inner, each) for inner, each in value.items()}
     if isinstance(value, list):

@@ -96,6 +96,12 @@ class Revision:
         change = self._changes[model, id]
         change.transition, change.at = transition, at
 
+    def remove(self, file: Item) -> None:
+        """Ends a file's item, and takes it out of its folders."""
+        change = self._changes[file.model, file.id]
+        change.transition = "remove"
+        change.edges.update({Edge(file.model, file.id, PART_OF, *parent): False for parent in file.part_of})
+
     def hold(self, owner: str, edges: Iterable[Edge]) -> None:
         """Replaces the owner's edges. One of a snapshot or a column stands for as long as any owner holds it."""
         before, after = held(self.notes, owner), set(edges)

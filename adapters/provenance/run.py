@@ -17,7 +17,7 @@ from activedata.adapters.chunks import chunks
 from activedata.adapters.files.content import Stamp, pass_tick
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import FILE
-from activedata.adapters.provenance import description, tables
+from activedata.adapters.provenance import description, remote, tables
 from activedata.adapters.provenance.files import File, Files, Name, VersionRef, is_pattern
 from activedata.adapters.provenance.model import FOLDER, JOB, RUN, TABLE
 from activedata.adapters.stock import provide
@@ -126,6 +126,9 @@ class Run:
                 files += found
             else:
                 raise InvalidInput(f"{self.name} is to read {quote(os.fspath(each))}, and there is no such file.")
+        if afar := [file for file in files if file.path is None]:
+            afar, implied = remote.sources(self._ad, afar)
+            files, refs = [*(file for file in files if file.path), *afar], refs + implied
         stamps = {file: file.stamp() for file in files}
         self._record_inputs([*refs, *self._files.versions(files).values()])
         for file, stamp in stamps.items():

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from activedata import Client, limits
-from activedata.adapters.provenance.model import COLUMN, SNAPSHOT, TABLE
+from activedata.adapters.provenance.model import COLUMN, PROVENANCE, SNAPSHOT, TABLE
 from activedata.adapters.provenance.notes import Entry, Index
 from activedata.adapters.provenance.revision import DERIVED_FROM, MODELS, OF, PART_OF, Edge, Ref, Revision, revising
 from activedata.net.text import check_text
@@ -43,6 +43,15 @@ def snapshot_written(ad: Client, table: str, run: str, *, overwrite: bool = Fals
         return SNAPSHOT.name, snapshot_id(table, write.moment), 1
 
 
+def snapshots_of_folders(ad: Client, folders: Iterable[str]) -> list[Ref]:
+    """The latest snapshot of each folder that a run has written whole."""
+    if not (ids := list(folders)) or PROVENANCE.name not in ad.models():
+        return []
+    with revising(ad) as revision:
+        last = {id: Tables(revision).writes(id).before([math.inf]) for id in ids}
+    return [(SNAPSHOT.name, snapshot_id(id, write), 1) for id, write in last.items() if write]
+
+
 def writing(run: str, began: int, at: int) -> Entry:
     """The moment of a write: its time in microseconds, what breaks ties, and when its run began."""
     return [at, 0, run, 1, began]
@@ -51,6 +60,11 @@ def writing(run: str, began: int, at: int) -> Entry:
 def reading(run: str, at: int, *, also_writes: bool) -> Entry:
     """The moment of a read. It follows the writes of the same instant, but never its own run's."""
     return [at, 0 if also_writes else 1, run, 0]
+
+
+def folders_above(id: str) -> list[str]:
+    parts = id.split("/")
+    return ["/".join(parts[:count]) for count in range(3, len(parts))]
 
 
 def run_of(moment: Entry) -> str:

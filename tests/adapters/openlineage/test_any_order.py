@@ -62,10 +62,10 @@ def outcome(batches):
         for batch in batches:
             assert recorder.record(batch).problems == []
         items, edges = picture(service.client)
-    # A name like a file's is given an item before it is known to be a folder's. That item is left with no lineage.
+    # A name like a file's is given an item before it is known to be a folder's. That item ends, with no lineage.
     mistaken = ("file", "s3://lake/e.orc", 1)
-    if ("folder", *mistaken[1:]) in items:
-        items.pop(mistaken, None)
+    if ("folder", *mistaken[1:]) in items and mistaken in items:
+        assert items.pop(mistaken)[0] == ("Terminated",)
     return items, edges
 
 

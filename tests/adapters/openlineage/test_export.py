@@ -10,7 +10,7 @@ from prov import model as prov
 from activedata.adapters import openlineage
 from activedata.adapters.provenance import w3c
 from activedata.testing import TemporaryService
-from tests.adapters.openlineage.telling import SAMPLES, event, needs_samples, picture, run_id, tell
+from tests.adapters.openlineage.telling import SAMPLES, dataset, event, needs_samples, picture, run_id, tell
 from tests.adapters.openlineage.test_any_order import TABLES, story
 from tests.cli.terminal import Terminal
 from tests.models import ARCHIVE, STORAGE
@@ -67,6 +67,16 @@ def test_and_so_do_random_ones(ad, seed):
     (items, edges), (items_again, edges_again) = picture(ad), again(ad)
     assert flows(edges_again) == flows(edges)
     assert {ref: items_again[ref] for ref in items if ref[0] == "run"} == {r: items[r] for r in items if r[0] == "run"}
+
+
+def test_a_glob_with_column_lineage_does_not_come_back_as_its_whole_folder(ad):
+    glob = "s3://lake/d/*.csv"
+    tell(
+        ad,
+        event("COMPLETE", "w", 1, [], ["s3://lake/d/x.csv", "s3://lake/d/y.json"]),
+        event("COMPLETE", "r", 2, [glob], [dataset("t", columns={"a": [f"{glob}#b"]})]),
+    )
+    assert flows(again(ad)[1]) == flows(picture(ad)[1])
 
 
 def test_what_others_recorded_comes_back_too(mixed):

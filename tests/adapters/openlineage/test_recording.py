@@ -155,6 +155,27 @@ def test_a_run_that_writes_a_folder_produced_the_files_that_appeared_meanwhile(l
     assert jobs(lab.ad, "run", run_id("r"), "up") == {"w"}
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_and_so_it_did_if_no_watcher_has_seen_them(lab, order):
+    ad, old = lab.ad, lab.write("detector/old.csv")
+    time.sleep(0.05)
+    start, new, _ = datetime.now(UTC), lab.write("detector/day=1/new.csv"), lab.write("detector/_SUCCESS")
+    ended = datetime.now(UTC) + timedelta(seconds=1)
+    for each in [event("START", "w", start, ["raw"]), event("COMPLETE", "w", ended, [], [old.parent])][::order]:
+        Recorder(ad, lab.locations).record([each])
+    reached = {step.ref[1] for step in ad.lineage("table", "db/raw", "down") if step.ref[0] == "original"}
+    assert reached == {lab.locations.resolve(new).id}
+
+
+@pytest.mark.parametrize("name", ["t", "t/", "t/day=1", "t/day=1/part-0.orc", "t/day=1/*.orc"])
+def test_python_reads_what_an_engine_wrote_to_a_bucket(ad, name):
+    tell(ad, event("COMPLETE", "w", 1, [], ["s3://lake/t/day=1"]), event("COMPLETE", "other", 1, [], ["s3://lake/u"]))
+    with ad.process("read") as run:
+        run.reads(f"s3://lake/{name}")
+    tell(ad, event("COMPLETE", "later", datetime.now(UTC), [], ["s3://lake/t/day=1"]))
+    assert jobs(ad, "run", run.id, "up") == {"w"}
+
+
 def test_an_object_is_named_at_the_version_that_its_bucket_has_yet_to_report(lab):
     now = datetime.now(UTC)
     lab.report("copied", None, "s3://lake/a b.csv", now.timestamp() - 3600, size=1)

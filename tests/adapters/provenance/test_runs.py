@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from activedata import InvalidInput, InvalidModel, Model
-from activedata.adapters.files import Folder, Locations, Watcher, checksum
+from activedata.adapters.files import Folder, Locations, Watcher, checksum, evidence
+from activedata.adapters.files.content import Stamp
 from activedata.adapters.provenance import description
 from activedata.adapters.transfer.outcomes import Ends, Outcome
 from activedata.adapters.transfer.recorder import Recorder
@@ -50,7 +51,7 @@ def test_a_run_is_an_item_with_its_code_and_parameters(ad):
         run.note(rows=3)
     item = ad.item(*run.ref[:2])
     assert (item.places, item.part_of) == (("Completed",), (("job", "calibrate", 1),))
-    assert item.facts["params"] == {"gain": 1.5, "table": "a/b", "db": {"password": "***", "url": "pg://me:***@db/x"}}
+    assert item.facts["params"] == {"gain": 1.5, "table": "a/b", "db": {"password": "***", "url": "pg://db/x"}}
     assert (item.facts["code"], item.facts["rows"]) == (checksum(__file__), 3)
     assert [step.ref for step in ad.lineage(*ref("out"), "up")] == [run.ref, (*ref("raw"), 1)]
 
@@ -214,6 +215,48 @@ def test_secrets_stay_out_of_a_command_line():
         *("tool", "--password", "***", "--api-key=***", "PGPASSWORD=***", "https://h/x?sig=***&n=1"),
         *("--max-tokens", "5"),
     ]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["git", "clone", "https://hunter2@example.org/a.git"],
+        ["curl", "-u", "ada:hunter2"],
+        ["curl", "-H", "Authorization: Bearer hunter2"],
+        ["sh", "-c", "load --db-password hunter2 && curl --user ada:hunter2 -H 'Authorization: Basic hunter2'"],
+        ["load", "--password=a,b hunter2"],
+        ["env", "DB_PASS=hunter2", "SECRET_KEY_BASE=hunter2", "load"],
+        ["psql", "-c", "ALTER USER ada PASSWORD 'hunter2'"],
+    ],
+)
+def test_a_secret_is_hidden_however_a_command_marks_it(words):
+    assert "hunter2" not in str(description.command(words))
+
+
+def test_what_only_looks_like_a_secret_is_kept():
+    words = ["run", "-u", "1000:1000", "--tokenizer", "bpe", "--sigma=2", "MAX_TOKENS=5", "--no-auth", "--fast"]
+    assert description.command(words) == words
+    plain = {"max_tokens": 5, "env": "prod", "design": "a", "token": None}
+    assert description.parameters(plain) == plain
+    assert set(description.parameters({"password_prod": "a", "env": {"A": "b"}, "apiKey": 1}).values()) == {"***"}
+
+
+@pytest.mark.parametrize("noticed", [False, True])
+def test_a_file_that_is_read_before_its_renaming_is_seen_keeps_its_origin(ad, noticed):
+    write("raw")
+    write("out/draft")
+    copy(ad, "raw", "out/draft")
+    watcher = Watcher(ad, [Folder("out", settle=0)])
+    watcher.once()
+    os.rename("out/draft", "out/final")
+    if noticed:
+        ad.create(
+            *ref("out/final"), facts=evidence.noticed(os.path.abspath("out/final"), Stamp.of(os.stat("out/final")))
+        )
+    copy(ad, "out/final", "report")
+    watcher.once()
+    assert trace(ad, "raw", "down") == ["draft@1", "final@1", "report@1"]
+    assert ad.item(*ref("out/final")).places == ("Ready",)
 
 
 @pytest.mark.slow
