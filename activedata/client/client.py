@@ -160,7 +160,8 @@ class Client(verbs.Verbs[Event], Reading, Tracing, Querying, Subscribing, Upkeep
         """
         from activedata.adapters.provenance import Run  # an adapter like any other, and only a shorthand for it
 
-        return Run(self, name, params=params, code=code, **{"caller": sys._getframe(1).f_code.co_filename} | options)
+        options.setdefault("caller", sys._getframe(1).f_code.co_filename)
+        return Run(self, name, params=params, code=code, **options)
 
     def tick(self) -> None:
         """Logs the deadlines that have passed. Writing, following and running handlers do so by themselves."""
