@@ -1,6 +1,8 @@
+import functools
 import os
 import subprocess
 import sys
+import types
 
 import pytest
 
@@ -8,7 +10,9 @@ from activedata.handlers.rerun.fingerprint import Fingerprint
 
 MODULE = '''
 import dataclasses, functools, json, logging, re, threading
-import helpers
+import attrs, helpers
+from os import environ
+from random import choice
 
 STOP = {"a", "the", "of"}
 WORD = re.compile("[a-z]+")
@@ -27,6 +31,10 @@ class Gain:
 
 GAIN = Gain(3)
 
+@attrs.frozen
+class Point:
+    x: int
+
 @functools.lru_cache
 def cached():
     return 30
@@ -44,6 +52,7 @@ def task(source, target):
     """Does it all."""
     global COUNT
     from late import value
+    Point(choice([environ.get('X')]))
     with LOCK:
         COUNT += 1
         CALLS.append(source)
@@ -106,6 +115,49 @@ def test_what_a_task_changes_itself_is_no_reason_to_run_it_again(load):
     assert Fingerprint(task).text == before.text
     task.__globals__["STOP"].add("and")
     assert Fingerprint(task).text != before.text
+
+
+ROUNDABOUT = {
+    "dispatched": "f = functools.singledispatch(lambda x: 0)\nf.register(int, lambda x: NUMBER)",
+    "decorated by a class": (
+        "class D:\n def __init__(s, f): functools.update_wrapper(s, f)\n def __call__(s): return NUMBER\nf = D(len)"
+    ),
+    "read-only mapping": "f = types.MappingProxyType({1: NUMBER})",
+    "attribute of a function": "def f(): return f.k\nf.k = NUMBER",
+    "module as a value": "B = {1: helpers}\ndef f(): return B[1].used()",
+    "module as an argument": "def g(m): return m.used()\ndef f(): return g(helpers)",
+    "long chain of calls": "def f(): return NUMBER\nfor _ in range(200): f = lambda g=f: g()",
+    "deep value": "f = NUMBER\nfor _ in range(3000): f = [f]",
+    "global that it assigns": "K = NUMBER\ndef f():\n global K\n K *= 2",
+    "metaclass": "class M(type):\n def go(c): return NUMBER\nclass f(metaclass=M): pass",
+}
+
+
+@pytest.mark.parametrize("way", ROUNDABOUT)
+def test_code_counts_however_it_is_reached(way):
+    def text(number):
+        helpers = types.ModuleType("helpers")
+        exec(f"def used(): return {number}", vars(helpers))  # noqa: S102
+        names = {"__name__": "mine", "functools": functools, "types": types, "helpers": helpers}
+        exec(ROUNDABOUT[way].replace("NUMBER", number) + "\ndef task(): return f", names)  # noqa: S102
+        return Fingerprint(names["task"]).text
+
+    assert text("1") == text("1") != text("2")
+
+
+def test_a_users_change_to_an_object_that_tasks_change_too_counts():
+    settings = {"gain": 1, "calls": 0}
+
+    def task():
+        settings["calls"] += 1
+
+    first = Fingerprint(task).text
+    for _ in range(2):
+        with Fingerprint(task).running():
+            task()
+        assert Fingerprint(task).text == first
+    settings["gain"] = 2
+    assert Fingerprint(task).text != first
 
 
 def test_it_is_the_same_in_another_process(load, tmp_path):

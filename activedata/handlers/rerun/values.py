@@ -1,0 +1,114 @@
+"""A digest of a value in memory that is the same in every process, however deep the value is.
+
+It stops at functions, classes and modules. Whether their insides count is the fingerprint's to say.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import dis
+import functools
+import hashlib
+import inspect
+import itertools
+import sys
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any, NamedTuple
+
+Definition = FunctionType | type | ModuleType
+
+_PLAIN = frozenset({type(None), bool, float, complex, str, type(...)})
+_AMBIENT = (("os", "environ"), ("random", "_inst"), ("numpy.random.mtrand", "_rand"))
+"""The process's own, which `from random import choice` names as much as `random.choice` does."""
+_SORTED_BY = 200
+"""How many of its first parts give a member of a set its rank."""
+
+
+class Digest(NamedTuple):
+    own: bytes
+    definitions: list[Definition]
+    """Those that it refers to, in order."""
+
+
+def digest(value: object, is_users: Callable[[type], bool]) -> Digest:
+    hashed, definitions = hashlib.sha256(), list[Definition]()
+    for token in _tokens(value, is_users, definitions):
+        hashed.update(b"%d:" % len(token))
+        hashed.update(token)
+    return Digest(hashed.digest(), definitions)
+
+
+def _tokens(value: Any, is_users: Callable[[type], bool], definitions: list[Definition] | None) -> Iterator[bytes]:
+    """With no list for `definitions`, it only ranks a member of a set, and stays out of further sets."""
+    stack, seen = [value], dict[int, tuple[int, object]]()
+    while stack:
+        kind = type(value := stack.pop())
+        if kind in _PLAIN or kind is int:
+            yield (hex(value) if kind is int else ascii(value)).encode()
+        elif kind is bytes or kind is bytearray:
+            yield from (b"bytes", value)
+        elif issubclass(kind, FunctionType | type | ModuleType):
+            yield ascii([value.__name__ if issubclass(kind, ModuleType) else value.__qualname__]).encode()
+            if definitions is not None:
+                definitions.append(value)
+        elif id(value) in seen:
+            yield b"again %d" % seen[id(value)][0]
+        else:
+            if kind not in (tuple, frozenset, CodeType):  # whether equal constants are one object is chance
+                seen[id(value)] = len(seen), value
+            if issubclass(kind, set | frozenset):  # their order differs from one process to the next
+                parts = [] if definitions is None else sorted(value, key=functools.partial(_rank, is_users))
+            else:
+                parts = _parts(value, is_users)
+            yield f"<{kind.__name__} of {len(parts)}>".encode()
+            stack += reversed(parts)
+            if kind.__module__ != "builtins" and is_users(kind):
+                stack += [kind, getattr(value, "__dict__", None)] if issubclass(kind, set | frozenset) else [kind]
+
+
+def _rank(is_users: Callable[[type], bool], member: object) -> list[bytes]:
+    return list(itertools.islice(_tokens(member, is_users, None), _SORTED_BY))
+
+
+def _parts(value: Any, is_users: Callable[[type], bool]) -> list[Any]:
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return list(value)
+    if kind is dict or kind is MappingProxyType:
+        return [*value, *value.values()]
+    if kind is CodeType:
+        return _instructions(value)
+    if issubclass(kind, KeysView | ValuesView | ItemsView):
+        return list(value)
+    if issubclass(kind, property):
+        return [value.fget, value.fset, value.fdel]
+    if issubclass(kind, functools.cached_property):
+        return [value.func]
+    if issubclass(kind, staticmethod | classmethod):
+        return [value.__func__]
+    if inspect.ismethod(value):
+        return [value.__func__, value.__self__]
+    if any(value is getattr(sys.modules.get(module), name, None) for module, name in _AMBIENT):
+        return []
+    if not is_users(kind) and callable(wrapped := inspect.getattr_static(value, "__wrapped__", None)):
+        return [wrapped]  # the rest is a library's, such as what it has cached or compiled
+    return [] if kind.__module__.startswith("activedata.") else _contents(value, is_users(kind))
+
+
+def _instructions(code: CodeType) -> list[object]:
+    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    parts: list[object] = [arguments, code.co_flags & ~inspect.CO_NESTED, code.co_exceptiontable]
+    for step in dis.get_instructions(code):
+        parts += step.opcode, code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else str(step.argval)
+    return parts
+
+
+def _contents(value: object, is_users: bool) -> list[object]:
+    """What a copy of it would be made from. A file, a lock or a connection has nothing to give."""
+    try:
+        reducer = copyreg.dispatch_table.get(type(value))
+        recipe = reducer(value) if reducer else value.__reduce_ex__(4)
+        return [recipe] if isinstance(recipe, str) else [list(p) if isinstance(p, Iterator) else p for p in recipe]
+    except Exception:  # noqa: BLE001 - each type refuses in its own way
+        return [getattr(value, "__dict__", None)] if is_users else []
