@@ -120,6 +120,13 @@ def test_an_input_that_changes_during_a_run_leaves_the_result_stale(ad, root):
     assert (outputs(wordcount(ad, root).run().ran), total(root)["w"]) == (["counts/a.json", "total.json"], 1)
 
 
+def test_an_input_that_a_task_moves_to_its_target_is_put_back(ad, root):
+    pipe = Pipeline(ad, "p", root)
+    pipe.task(each="chunks/*", output="o/{name}", name="move")(lambda source, target: source.rename(target))
+    assert ["has been put back" in run.error for run in pipe.run().failed] == [True, True]
+    assert (listing(root), (root / "chunks/a.txt").read_text()) == (["chunks/a.txt", "chunks/b.txt"], "x y")
+
+
 def test_two_runners_share_the_tasks_and_both_wait_for_the_end(service, root):
     both, calls, reports = threading.Barrier(2, timeout=20), [], []
 
