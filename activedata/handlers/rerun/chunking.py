@@ -10,6 +10,7 @@ import bisect
 import hashlib
 import itertools
 import operator
+import re
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
@@ -22,6 +23,19 @@ class Chunk(NamedTuple):
     start: int
     size: int
     checksum: str
+
+
+def first_record(file: BinaryIO, quote: bytes | None = None) -> bytes:
+    """Leaves the file just after it. A lone carriage return ends it too, or it could take in the whole file."""
+    record, quotes = bytearray(), 0
+    while line := file.readline():
+        for piece in re.finditer(rb"[^\r\n]*(\r\n?|\n|\Z)", line):
+            record += piece[0]
+            if (quotes := quotes + (piece[0].count(quote) if quote else 0)) % 2 == 0:
+                file.seek(len(record))
+                return bytes(record)
+    file.seek(0)  # a quote that never closes is an ordinary character
+    return first_record(file) if record else b""
 
 
 def cut(file: BinaryIO, size: int, quote: bytes | None = None) -> Iterator[Chunk]:

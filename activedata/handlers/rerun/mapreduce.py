@@ -6,6 +6,7 @@ their file, and never copied.
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import functools
 import hashlib
@@ -22,10 +23,11 @@ from typing import Any
 import attrs
 import msgpack
 
+from activedata import InvalidInput
 from activedata.adapters.provenance.files import Sight
 from activedata.errors import quote
 from activedata.handlers.rerun.actions import Function
-from activedata.handlers.rerun.chunking import Chunk, cut
+from activedata.handlers.rerun.chunking import Chunk, cut, first_record
 from activedata.handlers.rerun.patterns import Output, Pattern
 from activedata.handlers.rerun.plan import Step, Task, sources
 from activedata.handlers.rerun.workers import TaskFailed
@@ -40,6 +42,19 @@ class Format:
     chunk_size: int
     header: bool
     quoted: bool
+    encoding: str
+
+    @property
+    def quote(self) -> bytes | None:
+        return b'"' if self.quoted else None
+
+
+def check_encoding(name: object) -> str:
+    """Its usual name. Files are cut as bytes, so line ends and quotes must be as in ASCII."""
+    with contextlib.suppress(LookupError, ValueError):
+        if isinstance(name, str) and b'\r\n"'.decode(name) == '\r\n"':
+            return codecs.lookup(name).name.removesuffix("-sig")
+    raise InvalidInput(f'encoding must be one that extends ASCII, such as "utf-8" or "cp1252", not {quote(name)}.')
 
 
 class MapReduce:
@@ -49,7 +64,8 @@ class MapReduce:
         self.inputs = inputs
         self._map, self._reduce, self._format = map, reduce, format
         self._folder = posixpath.join(STATE, hashlib.sha256(output.text.encode()).hexdigest()[:16])
-        self.mapping = Task(f"{name}-map", (), False, output, (), Function(_nothing, False, {}, map))
+        reading = format.quoted, format.encoding
+        self.mapping = Task(f"{name}-map", (), False, output, (), Function(_nothing, False, {}, map, *reading))
         self.reducing = Task(name, (), True, output, (), Function(_nothing, True, {}, reduce))
 
     def steps(self, files: Workspace, made: Collection[str], remember: bool) -> list[Step]:
@@ -82,8 +98,8 @@ class MapReduce:
     def _cut(self, path: str) -> list[list[Any]]:
         """The header, which may be empty, and then the chunks."""
         with open(path, "rb") as file:
-            head = file.readline() if self._format.header else b""
-            chunks = cut(file, self._format.chunk_size, b'"' if self._format.quoted else None)
+            head = first_record(file, self._format.quote) if self._format.header else b""
+            chunks = cut(file, self._format.chunk_size, self._format.quote)
             return [[0, len(head), hashlib.sha256(head).hexdigest()], *map(list, chunks)]
 
     def _load(self, files: Workspace) -> dict[str, list[list[Any]]]:
@@ -101,8 +117,18 @@ class MapReduce:
             parts = [os.pread(file.fileno(), each.size, each.start) for each in (head, chunk)]
         if [hashlib.sha256(part).hexdigest() for part in parts] != [head.checksum, chunk.checksum]:
             raise TaskFailed(f"{quote(str(sources[0]))} has changed since it was cut. Run the pipeline again.")
-        encoding = "utf-8-sig" if head.size or chunk.start == 0 else "utf-8"
-        found = self._map(io.TextIOWrapper(io.BytesIO(b"".join(parts)), encoding=encoding))
+        data, encoding = b"".join(parts), self._format.encoding
+        if encoding == "utf-8" and (head.size or chunk.start == 0):
+            data = data.removeprefix(codecs.BOM_UTF8)
+        try:
+            data.decode(encoding)
+        except UnicodeDecodeError as error:
+            at = chunk.start + chunk.size - (len(data) - error.start)
+            raise TaskFailed(
+                f"{quote(str(sources[0]))} is not {encoding} text near byte {max(at, 0):,}. Give map_reduce its "
+                'encoding=, which is "cp1252" for most of what Excel saves as CSV.'
+            ) from None
+        found = self._map(io.TextIOWrapper(io.BytesIO(data), encoding=encoding))
         groups = defaultdict(list)
         for key, value in found.items() if isinstance(found, Mapping) else found:
             groups[key].append(value)

@@ -16,7 +16,7 @@ from activedata.adapters.provenance.model import JOB
 from activedata.adapters.stock import provide
 from activedata.errors import quote
 from activedata.handlers.rerun.actions import Command, Function
-from activedata.handlers.rerun.mapreduce import Format, Mapper, MapReduce, Reducer
+from activedata.handlers.rerun.mapreduce import Format, Mapper, MapReduce, Reducer, check_encoding
 from activedata.handlers.rerun.model import RESULT, RUNNER
 from activedata.handlers.rerun.patterns import FIELDS, Output, Pattern, check_path
 from activedata.handlers.rerun.plan import Action, Step, Task, plan
@@ -114,6 +114,7 @@ class Pipeline:
         chunk_size: int = 4 * 2**20,
         header: bool = False,
         quoted: bool = False,
+        encoding: str = "utf-8",
     ) -> None:
         """A task over large text files, which maps again only the chunks that have changed.
 
@@ -122,7 +123,8 @@ class Pipeline:
         """
         if not (callable(map) and callable(reduce)):
             raise InvalidInput("map and reduce must be functions.")
-        format = Format(check_count(chunk_size, "chunk_size", most=2**27), bool(header), bool(quoted))
+        size = check_count(chunk_size, "chunk_size", most=2**27)
+        format = Format(size, bool(header), bool(quoted), check_encoding(encoding))
         patterns, target = self._patterns(inputs, "inputs"), Output(output, self.root, ())
         self._tasks[name] = MapReduce(check_name(name, "A task's name"), patterns, target, map, reduce, format)
 

@@ -78,7 +78,7 @@ def plan(tasks: Sequence[Task], root: str, made: Collection[str], given: Sequenc
 
 
 def sources(patterns: Sequence[Pattern], made: Collection[str]) -> list[str]:
-    return sorted({path for pattern in patterns for path in pattern.files() if path not in made})
+    return _matching(patterns, {path for pattern in patterns for path in pattern.files() if path not in made})
 
 
 class _Planner:

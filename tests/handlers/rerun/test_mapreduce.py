@@ -52,6 +52,30 @@ def test_a_table_as_a_spreadsheet_saves_it_is_cut_between_records(ad, root):
     assert (mapped > 5, totals) == (True, {f"['{kind}', 2]": 1_000 for kind in range(3)})
 
 
+@pytest.mark.parametrize(("ending", "encoding"), [("\r\n", "cp1252"), ("\r", "mac-roman"), ("\n", "utf-8-sig")])
+def test_a_header_may_span_lines_and_end_in_any_way(ad, root, ending, encoding):
+    saved = io.StringIO()
+    csv.writer(saved, lineterminator=ending, quoting=csv.QUOTE_ALL).writerows(
+        [("café", "price\n(EUR)"), *(("thé", n) for n in range(900))]
+    )
+    write(root, "big/table.csv", "").write_bytes(saved.getvalue().encode(encoding))
+
+    def prices(lines):
+        return ((row["café"], int(row["price\n(EUR)"])) for row in csv.DictReader(lines))
+
+    assert counted(ad, root, prices, header=True, quoted=True, encoding=encoding)[1] == {"thé": sum(range(900))}
+
+
+def test_an_input_that_is_missing_or_in_another_encoding_fails_and_says_so(ad, root):
+    pipe = Pipeline(ad, "p", root)
+    pipe.map_reduce("count", "log.txt", output="total", map=Counter, reduce=max)
+    assert 'log.txt" cannot be read' in pipe.run().failed[0].error
+    (root / "log.txt").write_bytes(b"caf\xe9\n")
+    assert "not utf-8 text near byte 3" in pipe.run().failed[0].error
+    with pytest.raises(InvalidInput, match="extends ASCII"):
+        pipe.map_reduce("count", "log.txt", output="total", map=Counter, reduce=max, encoding="utf-16")
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_chunks_cover_the_file_and_do_not_depend_on_how_it_is_read(seed, monkeypatch):
     data = ("".join(lines(3_000, seed)) + "same\n" * 9_000 + '"x\ny"\n' * 50 + "no end").encode()
