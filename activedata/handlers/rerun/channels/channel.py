@@ -91,21 +91,23 @@ class Channel:
                     f'Channel "{self.name}" is written by task "{writer}", which replaces it all when it starts over. '
                     "Write to another channel, and have the task read that too."
                 )
-            return not (receipt and ledger.ad.checkpoint(receipt))
+            return receipt is None or ledger.ad.checkpoint(receipt) is None
 
         def commit(state: State, batch: Batch) -> bool:
             if wanted := is_wanted(state):
-                assert draft is not None
-                blocks.add(draft, state, batch, derived=False)
-                if receipt:
+                if draft is not None:
+                    blocks.add(draft, state, batch, derived=False)
+                if receipt:  # also for no records: repeated later, an empty base would erase what has come since
                     batch.checkpoint(receipt, state.channels[self.name].head)
             return wanted
 
         table = tables.as_table(records, self.name)
         with self._storage.folder.in_use():
             state = ledger.read()
-            draft = blocks.draft(table, state, is_base=is_base) if is_wanted(state) else None
-            if draft is not None and self._storage.change(commit):
+            if not is_wanted(state):
+                return
+            draft = blocks.draft(table, state, is_base=is_base)
+            if (draft or receipt) and self._storage.change(commit) and draft:
                 self._storage.folder.settle(self.name, draft.file)
         if blocks.eager or is_base:
             tidy(self._storage, [blocks] if blocks.eager else [])

@@ -123,6 +123,14 @@ def test_a_handler_can_append_several_times_and_once_only(ad, flow):
     assert channel.read() == [{"n": 1}, {"n": 2}]
 
 
+def test_an_empty_base_that_is_repeated_erases_nothing(flow):
+    channel = flow.channel("c")
+    channel.replace([], once="reset")
+    channel.append([{"n": 1}])
+    channel.replace([], once="reset")
+    assert channel.read() == [{"n": 1}]
+
+
 def test_without_pyarrow_the_error_gives_the_install_command():
     code = (
         "import sys; sys.modules['pyarrow'] = None\n"
