@@ -1,1 +1,27 @@
-"""Spark: the life cycles of its jobs, and a debugger for their data."""
+"""Spark: the life cycles of its jobs, and a debugger for their data. Reading event logs needs no PySpark."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from activedata import InvalidInput
+
+if TYPE_CHECKING:
+    from activedata.adapters.spark.job import Job
+    from activedata.adapters.spark.tracking import track
+
+__all__ = ["Job", "track"]
+
+_MODULES = {"Job": "job", "track": "tracking"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    except ModuleNotFoundError as error:
+        if error.name != "pyspark":
+            raise
+        raise InvalidInput('This needs PySpark: pip install "activedata[spark]"') from None

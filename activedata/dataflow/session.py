@@ -1,0 +1,238 @@
+"""A watched job, whatever its engine: its findings, its coordinator, and its suspects in the store."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import uuid
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
+
+from activedata import Client, InvalidInput
+from activedata.dataflow.coordinator import Coordinator, Verdict
+from activedata.dataflow.findings import Findings, Record, Suspect
+from activedata.dataflow.plan import OnCrash, Operator, Site
+from activedata.dataflow.suspects import Registry
+from activedata.dataflow.task import Line, shorten
+from activedata.errors import quote
+from activedata.logs import logger
+from activedata.net.text import check_count, check_text
+from activedata.net.times import SECOND, Duration, microseconds
+
+_SETTLE = 3.0
+
+
+class Session:
+    """An engine's adapter fills in the methods that raise `NotImplementedError`."""
+
+    engine = ""
+    """The name of the engine's Python package."""
+
+    def __init__(
+        self,
+        ad: Client,
+        name: str,
+        *,
+        hosts: tuple[str, str],
+        dumps: Callable[[Any], bytes],
+        on_crash: OnCrash,
+        lineage: bool,
+        max_skipped: int | None,
+        pause_limit: Duration,
+        redact: bool | Callable[[Any], object],
+    ) -> None:
+        """`hosts` are the address to listen on, and the one at which tasks reach that."""
+        if on_crash not in ("fail", "skip", "pause"):
+            raise InvalidInput(f'on_crash must be "fail", "skip" or "pause", not {quote(on_crash)}.')
+        self.name, self.id = check_text(name, "A job's name"), str(uuid.uuid4())
+        self.on_crash, self.lineage = on_crash, bool(lineage)
+        self._pause_limit = microseconds(pause_limit, "pause_limit") / SECOND
+        self._findings = Findings(None if max_skipped is None else check_count(max_skipped, "max_skipped"))
+        self._ad, self._redacted, self._pausing = ad, bool(redact), True
+        self._registry: Registry | None = None
+        self._observers: dict[str, Operator] = {}
+        self._locating = threading.Lock()
+        self.coordinator = Coordinator(hosts[0], self._findings, weakref.proxy(self))
+        weakref.finalize(self, self.coordinator.close)
+        hide = (redact if callable(redact) else lambda record: f"<{type(record).__name__}>") if redact else None
+        self.line = Line((hosts[1], self.coordinator.port), self.coordinator.secret, dumps, hide)
+
+    def __enter__(self) -> Self:
+        if self._registry is not None:
+            raise InvalidInput("A job runs once. Make another for the next run.")
+        self._registry = Registry(self._ad, self.name, self.id, self._redacted, self._file_item)
+        self._began()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        assert self._registry is not None, "it has been entered"
+        self._pausing = False
+        self._ended(error)
+        self._registry.close()
+        if skipped := self.skipped:
+            first = next(iter(self.culprits), None)
+            example = first and {
+                "first": first.shown,
+                "operator": first.operator,
+                "file": first.file,
+                "line": first.line,
+            }
+            logger(__name__).warning("records were skipped", job=self.name, count=skipped, **example or {})
+
+    @property
+    def culprits(self) -> list[Suspect]:
+        """The records that crashed an operator, in the order of the input."""
+        return self._located(self._findings.culprits)
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        """Up to 100 of the records that each sniffer matched, and each table that failed its check."""
+        return self._located(self._findings.suspects)
+
+    @property
+    def skipped(self) -> int:
+        """How many records crashed an operator and were left out."""
+        return sum(count for operator, count in self._findings.counts().items() if operator.kind != "sniff")
+
+    @property
+    def counts(self) -> Counter[str]:
+        """Exactly how many records each sniffer matched, by its name."""
+        counts = Counter[str]()
+        for operator, count in self._findings.counts().items():
+            if operator.kind == "sniff":
+                counts[operator.options["name"]] += count
+        return counts
+
+    @property
+    def observed(self) -> dict[str, Any]:
+        """What each sample, summary and profile has gathered so far, by its name."""
+        found = {name: self._observation(operator) for name, operator in self._observers.items()}
+        return {name: result for name, (result, _) in found.items() if result is not None}
+
+    def site(self) -> Site:
+        return Site.here(self.engine)
+
+    def note_observer(self, name: str, operator: Operator) -> None:
+        self._observers[name] = operator
+
+    @contextlib.contextmanager
+    def acting(self) -> Iterator[None]:
+        """Around whatever may make the engine run. An error keeps its type, and gains the culprit in its message."""
+        coordinator = self.coordinator
+        coordinator.crashes.clear()
+        coordinator.vanished.clear()
+        try:
+            yield
+        except Exception as error:
+            coordinator.settle(_SETTLE)
+            if culprit := next(iter(coordinator.crashes), None) or self._hunt(error):
+                self.blame(error, culprit)
+            raise
+        else:
+            coordinator.settle(_SETTLE)
+            self._check_tables()
+        finally:
+            if self._registry is not None:
+                self._registry.place(lambda suspect: self._located([suspect]))
+
+    def blame(self, error: BaseException, culprit: Suspect) -> None:
+        self._located([culprit])
+        self.found("crash", culprit)
+        kind, told = type(error), str(culprit)
+        text = {"__str__": lambda own: f"{told}\n\n{kind.__str__(own)}", "__module__": kind.__module__}
+        try:
+            error.__class__ = type(kind.__name__, (kind,), text)
+        except TypeError:  # a built-in type
+            error.add_note(told)
+
+    # What the coordinator tells.
+
+    def found(self, how: str, suspect: Suspect) -> None:
+        if self._registry is not None:
+            self._place(suspect, may_read=False)
+            self._registry.publish(how, suspect)
+
+    def pause(self, suspect: Suspect, is_waiting: Callable[[], bool]) -> Verdict:
+        """Once a pause has lapsed nobody is there, so no other is waited for."""
+        name, replacement = "lapse", None
+        if self._registry is not None and self._pausing:
+            self._place(suspect, may_read=False)
+            logger(__name__).warning("paused; see `activedata debug`", job=self.name, record=suspect.shown)
+            name, replacement = self._registry.pause(suspect, self._pause_limit, lambda: self._pausing and is_waiting())
+            self._pausing &= name != "lapse" or not is_waiting()
+        if suspect.error is None:
+            return {"lapse": "resume", "repair": "next_record"}.get(name, name), None
+        if name == "lapse":
+            return "fail", "Nobody repaired or skipped it in time."
+        return (name, self.line.dumps(replacement)) if name in ("repair", "skip") else ("retry", None)
+
+    def counted(self, stage: int, partition: int, records: int) -> None:
+        raise NotImplementedError
+
+    # What an engine does for the tools.
+
+    def collect(self, operator: Operator, limit: int | None = None, tagged: bool = False) -> list[Any]:
+        """Its records: all, the first few, or those that have a tag."""
+        raise NotImplementedError
+
+    def count(self, operator: Operator) -> int:
+        raise NotImplementedError
+
+    def partitions(self, operator: Operator) -> int:
+        raise NotImplementedError
+
+    def source_of(self, records: list[Any]) -> Operator:
+        raise NotImplementedError
+
+    def origins(
+        self, operator: Operator, test: Callable[[Any], object], limit: int | None = None
+    ) -> list[tuple[Any, Any]]:
+        """The records that come out of it and pass the test, each with its origin."""
+        raise NotImplementedError
+
+    def contributors(self, operator: Operator, keys: set[Any]) -> list[Any]:
+        """The origins of all that went into those keys."""
+        raise NotImplementedError
+
+    def records(self, positions: Iterable[int]) -> list[Record]:
+        raise NotImplementedError
+
+    def _place(self, suspect: Suspect, may_read: bool) -> None:
+        """Fills in its file and line. Unless it `may_read` the input, only as far as they are known."""
+        raise NotImplementedError
+
+    def _hunt(self, error: Exception) -> Suspect | None:
+        """What killed a worker, if the error says that one died."""
+        raise NotImplementedError
+
+    def _file_item(self, file: str) -> tuple[str, str]:
+        raise NotImplementedError
+
+    def _began(self) -> None:
+        raise NotImplementedError
+
+    def _ended(self, error: BaseException | None) -> None:
+        raise NotImplementedError
+
+    def _located(self, suspects: list[Suspect]) -> list[Suspect]:
+        with self._locating:
+            for suspect in suspects:
+                if suspect.line is None:
+                    self._place(suspect, may_read=True)
+        return suspects
+
+    def _observation(self, operator: Operator) -> tuple[Any, int]:
+        observer = operator.functions[0]()
+        state, whole = self._findings.observed(operator, observer.merge)
+        return None if state is None else observer.result(state), whole
+
+    def _check_tables(self) -> None:
+        for name, operator in self._observers.items():
+            if (test := operator.options.get("test")) is not None:
+                result, whole = self._observation(operator)
+                if whole and whole == self.partitions(operator) and not test(result):
+                    seen = {"shown": shorten(result), "whole": self.line.dumps(result), "tags": frozenset([name])}
+                    if self._findings.sample(operator, suspect := Suspect.of(operator, "table", seen)):
+                        self.found("send", suspect)

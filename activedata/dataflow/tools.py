@@ -1,0 +1,161 @@
+"""The debugging tools. Those that watch a job as it runs are each a few lines on tag, sniff and observe.
+
+Those that look afterwards run a twin of the plan, or read the origins that its shuffles hold.
+"""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Self
+
+from activedata import InvalidInput
+from activedata.dataflow import boxes, observers
+from activedata.dataflow.dataset import Action, Dataset
+from activedata.dataflow.findings import Record, Suspect
+from activedata.dataflow.plan import AGENTS, OPAQUE, SOURCE, Operator, twin
+from activedata.dataflow.task import shorten
+from activedata.net.text import check_count
+
+Test = Callable[[Any], Any]
+
+TRACED = 1_000_000
+"""Records that a trace holds in the driver at one step."""
+_TRACE = "traced"
+
+
+class Cost(NamedTuple):
+    operator: str
+    records: int
+    seconds: float
+    """To compute its output from the sources."""
+    added: float
+    """Less the same for its inputs."""
+
+
+class Debuggable(Dataset):
+    def check(self, name: str, test: Test, action: Action = "send") -> Self:
+        """A row-level integrity alert, for each record that fails the test."""
+        return self.tag(name, lambda record: not test(record)).sniff(name, action)
+
+    def check_table(self, name: str, test: Test, total: Callable[[Any], Any] | None = None) -> Self:
+        """A table-level one, if the number of records, or their `total`, fails the test once all have passed."""
+        return self.observe(name, functools.partial(observers.Total, total), test)
+
+    def pause(self, when: Test, name: str = "pause") -> Self:
+        """A breakpoint, from which a record can be followed operator by operator."""
+        return self.tag(name, when).sniff(name, "halt")
+
+    def peek(self, name: str, size: int = 10) -> Self:
+        """A uniform sample."""
+        return self.observe(name, functools.partial(observers.Sample, check_count(size, "size", most=10_000)))
+
+    def summarize(self, name: str) -> Self:
+        return self.observe(name, observers.Summary)
+
+    def heavy_keys(self, name: str, top: int = 10) -> Self:
+        """The keys with the most pairs. Put it before a shuffle."""
+        return self.observe(name, functools.partial(observers.HeavyKeys, check_count(top, "top", most=1_000)))
+
+    def memory(self, name: str) -> Self:
+        return self.observe(name, observers.Memory)
+
+    def golden(self, name: str, reference: Callable[[Any], Any], every: int = 1) -> Self:
+        """Sends out each result of the last `map` that differs from the reference's, of one record in `every`."""
+        self._last("golden", frozenset({"map"}))
+        examiner = observers.Examiner(reference, check_count(every, "every"))
+        return self.tag(examiner.before, before=True).tag(name, examiner.differs).sniff(name, "send")
+
+    def latency_alerts(self, name: str, factor: float = 100, least: float = 0.05) -> Self:
+        """Sends out what took the last operator `factor` times its running mean, and over `least` seconds."""
+        self._last("latency_alerts")
+        watch = observers.Stopwatch(time.perf_counter)
+        return self.tag(watch.start, before=True).tag(name, lambda _: watch.is_slow(factor, least)).sniff(name, "send")
+
+    def latency_profile(self, name: str) -> Self:
+        self._last("latency_profile")
+        watch = observers.Stopwatch(time.perf_counter)
+        return self.tag(watch.start, before=True).observe(name, functools.partial(observers.Times, watch.lap))
+
+    def trace_back(self, test: Test) -> list[Record]:
+        """The input records that went into the records here that pass the test. It needs `lineage=True`."""
+        if not self.job.lineage:
+            raise InvalidInput("A backward trace needs a job with lineage=True.")
+        return self._inputs_of(origin for _, origin in self.job.origins(self.operator, test))
+
+    def trace_forward(self, test: Test, to: Dataset) -> list[Any]:
+        """The records of a later dataset that were made from the records here that pass the test."""
+        own, between = self.operator, {self.operator}
+        for operator in self._reaching(to):
+            if between.intersection(operator.inputs):
+                between.add(_traceable(operator))
+        marked = self._at(twin(own, {})[own]).tag(_TRACE, test).operator
+        last = twin(to.operator, {own: marked})[to.operator]
+        return self.job.collect(last, tagged=True)
+
+    def replay(self, records: Iterable[Any], to: Dataset) -> list[Any]:
+        """What a later dataset would hold if this one held just those records, or suspects. A crash is raised."""
+        self._reaching(to)
+        given = self.job.source_of([each.record if isinstance(each, Record | Suspect) else each for each in records])
+        return self.job.collect(twin(to.operator, {self.operator: given}, "fail")[to.operator])
+
+    def trial(self, records: int = 5) -> dict[str, list[Any]]:
+        """What each operator up to here makes of the first few records of each source. A crash is raised."""
+        job, plan = self.job, self.operator.upstream()
+        size = check_count(records, "records", most=10_000)
+        few = {each: job.source_of(job.collect(each, size)) for each in plan if each.kind == SOURCE}
+        copies = twin(self.operator, few, "fail")
+        return {str(each): job.collect(copies[each], 10_000) for each in plan if each.kind not in AGENTS}
+
+    def profile(self) -> list[Cost]:
+        """An overhead profile. It runs the plan once for each operator, cut off after that one."""
+        costs: dict[Operator, Cost] = {}
+        for operator in self.operator.upstream():
+            if operator.kind in AGENTS:
+                costs[operator] = costs[operator.inputs[0]]
+                continue
+            began = time.perf_counter()
+            count = self.job.count(twin(operator, {})[operator])
+            seconds = time.perf_counter() - began
+            before = sum(costs[each].seconds for each in operator.inputs)
+            costs[operator] = Cost(str(operator), count, seconds, seconds - before)
+        return [cost for operator, cost in costs.items() if operator.kind not in AGENTS]
+
+    def expect(self, test: Test) -> None:
+        """Raises `AssertionError` unless every record passes. With lineage, it names the inputs of one that fails."""
+        if failed := self.job.origins(self.operator, lambda record: not test(record), limit=1):
+            [(record, origin)] = failed
+            inputs = self._inputs_of([origin]) if self.job.lineage or type(origin) is int else []
+            places = ", ".join(f"{each.file or 'record'}:{each.line}" for each in inputs[:5])
+            more = f" and {len(inputs) - 5:,} more" * (len(inputs) > 5)
+            raise AssertionError(
+                f"After {self.operator}, {shorten(record)} fails." + f" It is from {places}{more}." * bool(inputs)
+            )
+
+    def _reaching(self, later: Dataset) -> list[Operator]:
+        if self.operator not in (plan := later.operator.upstream()):
+            raise InvalidInput(f"{later.operator} is not made from {self.operator}.")
+        return plan
+
+    def _inputs_of(self, origins: Iterable[Any]) -> list[Record]:
+        operators = {each.id: each for each in self.operator.upstream()}
+        positions: set[int] = set()
+        keys: defaultdict[int, set[Any]] = defaultdict(set)
+        while True:
+            for origin in boxes.leaves(origins):
+                if type(origin) is int:
+                    positions.add(origin)
+                else:
+                    keys[_traceable(operators[origin[0]]).id].add(origin[1])
+            if not keys:
+                return self.job.records(positions)
+            latest = max(keys)  # so that each shuffle is read once
+            origins = self.job.contributors(operators[latest], keys.pop(latest))
+
+
+def _traceable(operator: Operator) -> Operator:
+    if operator.kind == OPAQUE:
+        raise InvalidInput(f"The trace would have to cross {operator}, which is not instrumented.")
+    return operator

@@ -1,0 +1,211 @@
+"""A watched Spark job."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from os import PathLike, fspath
+from typing import Any
+
+from pyspark import RDD, cloudpickle
+
+from activedata import Client, Config, InvalidInput
+from activedata.adapters.files.locations import Locations
+from activedata.adapters.spark.lowering import Lowering
+from activedata.adapters.spark.rdd import Watched
+from activedata.dataflow import boxes
+from activedata.dataflow.findings import QUARANTINE, Record, Suspect
+from activedata.dataflow.plan import SOURCE, OnCrash, Operator
+from activedata.dataflow.session import Session
+from activedata.dataflow.tools import TRACED
+from activedata.errors import quote
+from activedata.net.times import Duration
+
+_DIED = ("Python worker exited unexpectedly", "PYTHON_WORKER_EXITED", "Python worker crashed")
+_HUNTED = 8
+"""Tasks that are rerun at most. Those that Spark killed as it gave the job up look like the one that died."""
+_NEVER = 2**62
+
+
+class Job(Session):
+    """Watches the RDDs that come from `text_file` and `watch`, for the length of a `with` block.
+
+    When an operator raises, `on_crash` makes the job "fail" as it would have, "skip" the record, or "pause" for a
+    repair. Once `max_skipped` records are in quarantine the next one fails the job, unless that is None. `lineage` lets
+    records be traced back. `redact` hides records, or is a function that gives what to show of one.
+    """
+
+    engine = "pyspark"
+
+    def __init__(
+        self,
+        ad: Client,
+        sc: Any,
+        name: str,
+        *,
+        on_crash: OnCrash = "fail",
+        lineage: bool = False,
+        max_skipped: int | None = QUARANTINE,
+        pause_limit: Duration = "10m",
+        redact: bool | Callable[[Any], object] = False,
+        config: Config | None = None,
+    ) -> None:
+        self.context = getattr(sc, "sparkContext", sc)
+        settings = self.context.getConf()
+        host = "127.0.0.1" if self.context.master.startswith("local") else settings.get("spark.driver.host")
+        listening = host if self.context.master.startswith("local") else settings.get("spark.driver.bindAddress", host)
+        options: dict[str, Any] = {"max_skipped": max_skipped, "pause_limit": pause_limit, "redact": redact}
+        super().__init__(
+            ad, name, hosts=(listening, host), dumps=cloudpickle.dumps, on_crash=on_crash, lineage=lineage, **options
+        )
+        self.lowering = Lowering(self)
+        self._config = config or Config.find()
+        self._locations = Locations.from_config(self._config)
+        self._watched: dict[int, tuple[Any, Watched]] = {}
+        self._outputs: list[str] = []
+
+    def text_file(self, path: str | PathLike[str], min_partitions: int | None = None) -> Watched:
+        """As `sc.textFile`. Its records know their file and line."""
+        return self.watch(self.context.textFile(fspath(path), min_partitions))
+
+    def watch(self, rdd: Any) -> Watched:
+        """Any RDD, as a source. Its records know their position in it."""
+        if isinstance(rdd, Watched) and rdd.job is self:
+            return rdd
+        if not isinstance(rdd, RDD):
+            raise InvalidInput(f"watch takes an RDD, not {quote(rdd)}. For a DataFrame, see job.frame.")
+        if self._registry is None:
+            raise InvalidInput("A job watches only inside its `with` block.")
+        if id(rdd) not in self._watched:
+            watched = Watched(self, Operator(SOURCE, "source", self.site(), options={"rdd": rdd}))
+            self._watched[id(rdd)] = rdd, watched
+            source = self.lowering.boundary(watched.operator).source
+            self.read(source.files() if source else [])
+        return Watched(self, self._watched[id(rdd)][1].operator)
+
+    def read(self, files: Iterable[str]) -> None:
+        """Records inputs that the job reads by other means."""
+        self._report("RUNNING", inputs=list(files))
+
+    def wrote(self, path: object) -> None:
+        """Records an output, which counts as produced only if the block ends well."""
+        if isinstance(path, str):
+            hadoop = self.context._jvm.org.apache.hadoop.fs.Path(path)
+            whole = hadoop.getFileSystem(self.context._jsc.hadoopConfiguration()).makeQualified(hadoop)
+            self._outputs.append(whole.toUri().getPath() if whole.toUri().getScheme() == "file" else whole.toString())
+
+    def attended(self, records: Iterator[Any]) -> Iterator[Any]:
+        with self.acting():
+            yield from records
+
+    def counted(self, stage: int, partition: int, records: int) -> None:
+        if source := self.lowering.stages[stage][1]:
+            source.counts[partition] = records
+
+    def collect(self, operator: Operator, limit: int | None = None, tagged: bool = False) -> list[Any]:
+        with self.acting():
+            if tagged:
+                return self._bounded(self.lowering.boxed(operator).filter(lambda box: box[1]).map(lambda box: box[0]))
+            rdd = self.lowering.plain(operator)
+            return list(rdd.collect() if limit is None else rdd.take(limit))
+
+    def count(self, operator: Operator) -> int:
+        with self.acting():
+            return int(self.lowering.plain(operator).count())
+
+    def partitions(self, operator: Operator) -> int:
+        return int(self.lowering.plain(operator).getNumPartitions())
+
+    def source_of(self, records: list[Any]) -> Operator:
+        return Operator(
+            SOURCE, "replay", self.site(), options={"rdd": self.context.parallelize(records, 1)}, aside=True
+        )
+
+    def origins(self, operator: Operator, test: Callable[[Any], object], limit: int | None = None) -> list[Any]:
+        with self.acting():
+            chosen = self.lowering.boxed(operator).filter(lambda box: test(box[0])).map(lambda box: (box[0], box[2]))
+            return self._bounded(chosen) if limit is None else list(chosen.take(limit))
+
+    def contributors(self, operator: Operator, keys: set[Any]) -> list[Any]:
+        kind, contributors = operator.kind, boxes.contributors
+        with self.acting():
+            chosen = self.lowering.boundary(operator).rdd.filter(lambda pair: pair[0] in keys)
+            return self._bounded(chosen.flatMap(lambda pair: contributors(kind, pair[1])))
+
+    def records(self, positions: Iterable[int]) -> list[Record]:
+        return self.lowering.sources.records(positions)
+
+    def _bounded(self, rdd: Any) -> list[Any]:
+        most = TRACED + 1
+        found: list[Any] = rdd.mapPartitions(lambda records: itertools.islice(records, most)).collect()
+        if len(found) > TRACED:
+            raise InvalidInput(f"The trace reaches more than {TRACED:,} records. Choose fewer to start from.")
+        return found
+
+    def _place(self, suspect: Suspect, may_read: bool) -> None:
+        """A joined pair is placed by its left half."""
+        if type(position := next(boxes.leaves([suspect.origin]), None)) is int:
+            suspect.file, suspect.line = self.lowering.sources.place(position, may_read)
+
+    def _hunt(self, error: Exception) -> Suspect | None:
+        """Reruns one partition twice: to find within which thousand records it dies, and then at which."""
+        coordinator = self.coordinator
+        lost = list(dict.fromkeys((each.stage, each.partition) for each in coordinator.vanished))
+        for place in lost[:_HUNTED] if any(sign in str(error) for sign in _DIED) else ():
+            position, last = _NEVER, None
+            for _ in range(2):
+                coordinator.hunts[place], coordinator.vanished[:] = position, []
+                with contextlib.suppress(Exception):
+                    self.context.runJob(self.lowering.stages[place[0]][0], lambda rs: [sum(1 for _ in rs)], [place[1]])
+                coordinator.settle(3)
+                del coordinator.hunts[place]
+                if not (deaths := [each for each in coordinator.vanished if (each.stage, each.partition) == place]):
+                    break
+                position, last = deaths[-1].position, deaths[-1].last
+            if last is not None:
+                last.error = "WorkerDied: the Python worker was killed, or crashed"
+                self._findings.crash((coordinator.operators[int(last.name.partition("/")[0])], place[1]), last)
+                return last
+        return None
+
+    def _file_item(self, file: str) -> tuple[str, str]:
+        address = self._locations.resolve(file)
+        return address.model, address.id
+
+    def _began(self) -> None:
+        self._report("START")
+
+    def _ended(self, error: BaseException | None) -> None:
+        ending = "COMPLETE" if error is None else "ABORT" if isinstance(error, KeyboardInterrupt) else "FAIL"
+        self._report(ending, outputs=self._outputs)
+        facts = {"skipped": self.skipped, "sniffed": dict(self.counts.most_common(100))}
+        if self._registry is not None:
+            self._registry.later(lambda: self._ad.annotate("run", self.id, facts=facts))
+
+    @functools.cached_property
+    def _recorder(self) -> Any:
+        from activedata.adapters.openlineage.recorder import Recorder
+
+        return Recorder(self._ad, self._locations, self._config)
+
+    def _report(self, state: str, inputs: Iterable[str] = (), outputs: Iterable[str] = ()) -> None:
+        """The job is a run like any other. Its files are placed by their times, and never read."""
+        event = {
+            "eventType": state,
+            "eventTime": datetime.now(UTC).isoformat(),
+            "run": {"runId": self.id},
+            "job": {"namespace": "spark", "name": self.name},
+            "inputs": list(map(_dataset, inputs)),
+            "outputs": list(map(_dataset, outputs)),
+        }
+        if self._registry is not None and (state != "RUNNING" or event["inputs"]):
+            self._registry.later(lambda: self._recorder.record([event]))
+
+
+def _dataset(file: str) -> dict[str, str]:
+    scheme, found, rest = file.partition("://")
+    host, _, path = rest.partition("/")
+    return {"namespace": f"{scheme}://{host}", "name": f"/{path}"} if found else {"namespace": "file", "name": file}

@@ -1,0 +1,159 @@
+"""From the plan to RDDs. A run of narrow operators becomes one `mapPartitions`, and every other is Spark's own."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pyspark import cloudpickle
+from pyspark.resultiterable import ResultIterable
+from pyspark.shuffle import get_used_memory
+
+from activedata.adapters.spark.splits import Source, Sources
+from activedata.dataflow import boxes, fusion, observers, plan, task
+from activedata.dataflow.fusion import BOXED, COMBINED, KEYED, NUMBERED, PLAIN
+from activedata.dataflow.plan import Operator
+from activedata.dataflow.session import Session
+from activedata.dataflow.task import Stage, Step
+
+# So that executors need nothing installed.
+for _module in (boxes, fusion, observers, task):
+    cloudpickle.register_pickle_by_value(_module)  # type: ignore[no-untyped-call]
+
+
+class Boundary(NamedTuple):
+    """What a stage starts from."""
+
+    rdd: Any
+    entry: str = PLAIN
+    unpack: boxes.Unpack | None = None
+    source: Source | None = None
+    has_origins: bool = False
+    is_bare: bool = True
+    """Whether the RDD holds the records themselves."""
+
+
+class Lowering:
+    """Each operator is lowered once, so that Spark sees the same RDD, and reuses its shuffles, as it would have."""
+
+    def __init__(self, job: Session) -> None:
+        self.sources = Sources()
+        self.stages: dict[int, tuple[Any, Source | None]] = {}
+        self._job = job
+        self._boundaries: dict[Operator, Boundary] = {}
+        self._plain: dict[Operator, Any] = {}
+        self._ids = itertools.count(1)
+
+    def plain(self, operator: Operator) -> Any:
+        """The RDD of its records."""
+        if operator not in self._plain:
+            self._plain[operator] = self._stage(operator, PLAIN)
+        return self._plain[operator]
+
+    def boxed(self, operator: Operator) -> Any:
+        """The RDD of each record with its tags and its origin."""
+        return self._stage(operator, BOXED, origins=True)
+
+    def boundary(self, operator: Operator) -> Boundary:
+        if operator not in self._boundaries:
+            pending = not all(self._start(each)[0] in self._boundaries for each in operator.inputs)
+            for each in (
+                operator.upstream() if pending else [operator]
+            ):  # in order, so that a long plan is no deep stack
+                if not each.is_fused and each not in self._boundaries:
+                    self._boundaries[each] = self._lower(each)
+        return self._boundaries[operator]
+
+    def adopt(self, operator: Operator, rdd: Any) -> None:
+        """For an opaque operator whose RDD Spark has made already."""
+        self._boundaries[operator] = self._opaque(operator, rdd)
+
+    def _lower(self, operator: Operator) -> Boundary:
+        kind, apply = operator.kind, operator.options.get("apply")
+        if kind == plan.SOURCE:
+            rdd = operator.options["rdd"]
+            return Boundary(rdd, NUMBERED, None, self.sources.add(rdd), True)
+        assert apply is not None, "Spark runs every operator that is not fused"
+        if kind == plan.OPAQUE:
+            return self._opaque(operator, apply(*map(self.plain, operator.inputs)))
+        if kind == plan.PASS:
+            return self._pass(operator, apply)
+        lineage = self._job.lineage
+        is_boxed = lineage or operator.tagged
+        if kind == plan.AGGREGATE:
+            blame = functools.partial(self._job.line.blame, operator.id, str(operator))
+            partial = self._stage(operator.inputs[0], COMBINED, operator, lineage, is_boxed)
+            rdd = apply(partial, boxes.merging(operator.functions[2], is_boxed, blame))
+            unpack = boxes.of_aggregate(operator.id)
+        else:
+            inputs = [
+                self._stage(each, KEYED, operator, lineage) if is_boxed else self.plain(each)
+                for each in operator.inputs
+            ]
+            unpacks: dict[str, boxes.Unpack] = {plan.JOIN: boxes.of_join, plan.REKEY: boxes.of_values}
+            rdd, unpack = (
+                apply(*inputs),
+                unpacks.get(kind) or boxes.of_groups(operator.id, ResultIterable, kind == plan.COGROUP),
+            )
+        return Boundary(rdd, BOXED, unpack, None, lineage, False) if is_boxed else Boundary(rdd)
+
+    def _opaque(self, operator: Operator, rdd: Any) -> Boundary:
+        return Boundary(rdd, BOXED, boxes.of_opaque(operator.id), None, True) if self._job.lineage else Boundary(rdd)
+
+    def _pass(self, operator: Operator, apply: Callable[..., Any]) -> Boundary:
+        """Origins are kept wherever they are known, so that a culprit has its line after a cache or a union."""
+        starts = [self.boundary(self._start(each)[0]) for each in operator.inputs]
+        if operator.options.get("keeps") and not operator.inputs[0].is_fused:
+            return starts[0]._replace(rdd=apply(starts[0].rdd))
+        if not (operator.tagged or any(each.has_origins for each in starts)):
+            return Boundary(apply(*map(self.plain, operator.inputs)))
+        return Boundary(apply(*map(self.boxed, operator.inputs)), BOXED, None, None, True, False)
+
+    def _start(self, last: Operator) -> tuple[Operator, list[Operator]]:
+        fused = []
+        while last.is_fused:
+            fused.append(last)
+            last = last.inputs[0]
+        return last, fused[::-1]
+
+    def _stage(
+        self, last: Operator, exit: str, into: Operator | None = None, origins: bool = False, is_boxed: bool = False
+    ) -> Any:
+        start, fused = self._start(last)
+        boundary = self.boundary(start)
+        if not fused and exit == PLAIN and boundary.is_bare:
+            return boundary.rdd
+        loops = [index for index, each in enumerate(fused) if each.kind.startswith("flat")]
+        cuts = [0, *loops[fusion.MOST_LOOPS :: fusion.MOST_LOOPS], len(fused)]
+        for first, end in itertools.pairwise(cuts[:-1]):
+            rdd = self._fuse(boundary, fused[first:end], BOXED, None, True, False)
+            boundary = Boundary(rdd, BOXED, None, None, True, False)
+        return self._fuse(boundary, fused[cuts[-2] :], exit, into, origins, is_boxed)
+
+    def _fuse(
+        self, start: Boundary, fused: list[Operator], exit: str, into: Operator | None, origins: bool, is_boxed: bool
+    ) -> Any:
+        operators, steps = [*fused, *filter(None, [into])], [_step(each, each.kind) for each in fused]
+        steps += [_step(into, exit)] if into else []
+        coordinator, id = self._job.coordinator, next(self._ids)
+        coordinator.stages[id] = operators
+        coordinator.operators |= {each.id: each for each in operators}
+        limit = 0.9 * start.rdd._memory_limit()
+        first = start.source.first if start.source else 0
+        stage = Stage(
+            id, self._job.line, steps, start.entry, start.unpack, exit, is_boxed, origins, first,
+            lambda: get_used_memory() > limit,
+        )  # fmt: skip
+        keeps_keys = all(each.options.get("keeps_keys", True) for each in fused)
+        rdd = start.rdd.mapPartitionsWithIndex(stage, keeps_keys)
+        self.stages[id] = rdd, start.source
+        return rdd
+
+
+def _step(operator: Operator, kind: str) -> Step:
+    options, functions = operator.options, () if kind == KEYED else operator.functions
+    stepped = operator.stepped and (kind in plan.NARROW)
+    label, action = options.get("label"), options.get("action")
+    return Step(operator.id, kind, str(operator), functions, operator.on_crash, stepped, label, action)

@@ -1,0 +1,98 @@
+"""From a record's position in a source to its file and line.
+
+A task knows only how far it is into its own split. The line is that plus the sizes of the file's earlier splits, which
+tasks report as they end. Any that no task has finished are counted when a line is wanted.
+"""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from activedata.dataflow.findings import Record
+from activedata.dataflow.task import POSITION_BITS
+
+
+class Source:
+    def __init__(self, rdd: Any, first: int) -> None:
+        self.rdd, self.first = rdd, first
+        self.size: int = rdd.getNumPartitions()
+        self.counts: dict[int, int] = {}
+        self._splits: dict[int, tuple[str | None, int]] = {}
+        self._partitions = (
+            rdd._jrdd.partitions() if type(rdd._jrdd_deserializer).__name__ == "UTF8Deserializer" else None
+        )
+
+    def split(self, partition: int) -> tuple[str | None, int]:
+        """Its file, if it is a part of a text file, and the byte at which it starts."""
+        if partition not in self._splits:
+            self._splits[partition] = None, partition
+            with contextlib.suppress(Exception):  # only Hadoop's partitions have these
+                if self._partitions is not None:
+                    split = self._partitions[partition].inputSplit().value()
+                    uri = split.getPath().toUri()
+                    file = uri.getPath() if uri.getScheme() == "file" else split.getPath().toString()
+                    self._splits[partition] = file, split.getStart()
+        return self._splits[partition]
+
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(file for each in range(self.size) if (file := self.split(each)[0])))
+
+    def lines_before(self, partition: int, may_read: bool) -> int | None:
+        first = partition
+        while self.split(first)[1] > 0:
+            first -= 1
+        if (unknown := [each for each in range(first, partition) if each not in self.counts]) and may_read:
+            with contextlib.suppress(Exception):  # Spark may have been stopped
+                counts = self.rdd.ctx.runJob(self.rdd, lambda records: [sum(1 for _ in records)], unknown)
+                self.counts |= dict(zip(unknown, counts, strict=True))
+        known = [self.counts.get(each) for each in range(first, partition)]
+        return None if None in known else sum(filter(None, known))
+
+
+class Sources:
+    """Their partitions are numbered in one series, so that one number gives a source, a partition and a position."""
+
+    def __init__(self) -> None:
+        self._all: list[Source] = []
+
+    def add(self, rdd: Any) -> Source:
+        self._all.append(Source(rdd, self._all[-1].first + self._all[-1].size if self._all else 0))
+        return self._all[-1]
+
+    def place(self, position: int, may_read: bool) -> tuple[str | None, int | None]:
+        source, partition, index = self._parts(position)
+        before = source.lines_before(partition, may_read)
+        return source.split(partition)[0], None if before is None else before + index + 1
+
+    def records(self, positions: Iterable[int]) -> list[Record]:
+        """Reads only the partitions that hold them, and each no further than it must."""
+        wanted: defaultdict[Source, dict[int, list[int]]] = defaultdict(dict)
+        for position in sorted(positions):
+            source, partition, index = self._parts(position)
+            wanted[source].setdefault(partition, []).append(index)
+        found = []
+        for source, indexes in wanted.items():
+            picked = source.rdd.mapPartitionsWithIndex(_picker(indexes))
+            before = {partition: source.lines_before(partition, True) or 0 for partition in indexes}
+            for partition, index, record in source.rdd.ctx.runJob(picked, iter, list(indexes)):
+                found.append(Record(record, source.split(partition)[0], before[partition] + index + 1))
+        return found
+
+    def _parts(self, position: int) -> tuple[Source, int, int]:
+        number, index = divmod(position, 1 << POSITION_BITS)
+        source = self._all[bisect.bisect(self._all, number, key=lambda each: each.first) - 1]
+        return source, number - source.first, index
+
+
+def _picker(indexes: dict[int, list[int]]) -> Any:
+    def pick(partition: int, records: Iterable[Any]) -> Iterator[tuple[int, int, Any]]:
+        wanted = set(indexes[partition])
+        for index, record in zip(range(indexes[partition][-1] + 1), records, strict=False):
+            if index in wanted:
+                yield partition, index, record
+
+    return pick
