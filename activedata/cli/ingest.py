@@ -55,6 +55,7 @@ horizon_option = click.option(
 @click.option("--command", "verb", metavar="NAME", help="rclone's command, such as move, for a log made without -vv.")
 @horizon_option
 @click.option("--from-start", is_flag=True, help="Read the files again, for lines that were not understood.")
+@click.option("--tasks", is_flag=True, help="Make an item of each of Spark's tasks too.")
 @url_option
 @json_option
 def ingest(
@@ -64,6 +65,7 @@ def ingest(
     timezone: str | None,
     horizon: datetime | str | None,
     from_start: bool,
+    tasks: bool,
     **origin: str | None,
 ) -> None:
     """Record what is in a log, from where the last run stopped.
@@ -73,7 +75,19 @@ def ingest(
 
     KIND may also be openlineage. A FILE then holds events as JSON, or is a folder of such files, or - for standard
     input. It is read whole each time, and what is known already changes nothing.
+
+    Or it may be spark. A FILE is then an event log, plain or zstd, or a rolling log's folder. It too is read whole.
     """
+    if kind == "spark":
+        from activedata.cli.spark_logs import ingest_spark
+
+        host = origin.pop("host")
+        if timezone or horizon or any(origin.values()):
+            raise click.UsageError("spark takes only logs, --follow, --tasks, --host, --url and --json.")
+        ingest_spark(paths, follow=follow, tasks=tasks, host=host)
+        return
+    if tasks:
+        raise click.UsageError("--tasks is only for spark.")
     if kind == "openlineage":
         if follow or timezone or horizon or any(origin.values()):
             raise click.UsageError("openlineage takes only files, --url and --json. Post live events to `ui`.")
