@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from activedata import InvalidInput
 from activedata.adapters.files import content
 from activedata.adapters.provenance import description
@@ -77,10 +79,10 @@ class Command:
             is_told = any("target" in word.slots for word in self._words)
             stdout = log if is_told else stack.enter_context(target.open("wb"))
             try:
-                done = subprocess.run(words, cwd=self._folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=log)
+                process = subprocess.Popen(words, cwd=self._folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=log)
             except OSError as error:
                 raise TaskFailed(f"{words[0]} could not be started: {error.strerror}.") from None
-            if status := done.returncode:
+            if status := _wait(process):
                 log.seek(max(0, os.fstat(log.fileno()).st_size - _KEPT_BYTES))
                 said = log.read().decode(errors="backslashreplace").strip()
                 what = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
@@ -97,3 +99,17 @@ class Command:
         scripts = [content.checksum(path) for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]
         digest = hashlib.sha256(ascii((words, scripts)).encode()).hexdigest()
         yield Recipe(f"sha256:{digest}", "", {"command": [word[:1_000] for word in description.command(words[:50])]})
+
+
+def _wait(process: subprocess.Popen[bytes]) -> int:
+    """If that is interrupted, it ends the command and what that has started, such as the steps of a script."""
+    try:
+        return process.wait()
+    except BaseException:
+        with contextlib.suppress(psutil.Error):
+            own = psutil.Process(process.pid)
+            for each in [own, *own.children(recursive=True)]:
+                with contextlib.suppress(psutil.Error):
+                    each.kill()
+        process.wait()
+        raise

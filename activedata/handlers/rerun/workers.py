@@ -8,6 +8,8 @@ import multiprocessing.connection
 import os
 import signal
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -57,6 +59,8 @@ class Workers:
         self._own: tuple[str, str] | None = None
         self._processes: dict[Connection, BaseProcess] = {}
         self._busy: dict[Connection, str] = {}
+        self._lifeline = multiprocessing.Pipe(duplex=False)
+        """Nothing is sent on it. It ends when the runner does, however that dies."""
 
     @property
     def room(self) -> int:
@@ -87,6 +91,8 @@ class Workers:
             process.join(_GRACE)
             process.kill()
             process.join()
+        for end in self._lifeline:
+            end.close()
 
     def _receive(self, pipe: Connection) -> Outcome:
         output = self._busy.pop(pipe)
@@ -113,9 +119,19 @@ class Workers:
             other.close()
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        self._lifeline[1].close()
         with contextlib.suppress(EOFError, OSError, KeyboardInterrupt):
+            threading.Thread(target=_end_with, args=(self._lifeline[0],), daemon=True).start()
             while True:
                 outcome = attempt(self._work, *pipe.recv())
                 sys.stdout.flush()
                 pipe.send(outcome)
         os._exit(0)
+
+
+def _end_with(lifeline: Connection) -> None:
+    """The next runner takes a dead one's tasks over at once, so its workers must not go on with them."""
+    lifeline.poll(None)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    time.sleep(_GRACE)
+    os._exit(1)

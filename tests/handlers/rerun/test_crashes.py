@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import random
+import select
 import signal
 import sys
 from collections import Counter
@@ -12,7 +13,7 @@ import pytest
 
 import activedata
 from activedata.client.session import Session
-from activedata.handlers.rerun import workspace
+from activedata.handlers.rerun import Pipeline, workspace
 from tests.handlers.rerun.counting import listing, places, total, wordcount, write
 
 
@@ -84,3 +85,20 @@ def test_a_killed_run_resumes_where_it_was(service, ad, root):
     ran = [(each.output, each.reason) for each in wordcount(ad, root).run().ran]
     assert ran == [("counts/b.json", "its last run did not finish"), ("total.json", "it has never run")]
     assert list(ad.find("runner", live=True)) == []
+
+
+def test_a_killed_runners_workers_end_and_take_their_commands_with_them(service, root, tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")
+    write(tmp_path, "slow.sh", f"(echo started; sleep 15; echo late) > {fifo}; true")
+
+    def run():
+        pipe = Pipeline(activedata.connect(service.path), "p", root)
+        pipe.command("slow", ["sh", "slow.sh", "{sources}"], gather="chunks/*", output="out", folder=tmp_path)
+        pipe.run(jobs=2)
+
+    (runner := multiprocessing.get_context("fork").Process(target=run)).start()
+    with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as said:
+        assert select.select([said], [], [], 20)[0] and said.read(99) == b"started\n"
+        runner.kill()
+        assert select.select([said], [], [], 20)[0] and said.read(99) == b""
+    runner.join()
