@@ -53,7 +53,8 @@ def rerun(names: tuple[str, ...], dry_run: bool, why: bool, jobs: int, follow: b
 def _pipelines(names: tuple[str, ...], dry_run: bool) -> list[Pipeline]:
     found: list[Pipeline] = []
     for file in [name for name in names if name.endswith(".py")]:
-        own = [value for value in run_file(Path(file)).values() if isinstance(value, Pipeline)]
+        # As with `python FILE`, __file__ is absolute, or values made from it would count as other code.
+        own = [value for value in run_file(Path(file).absolute()).values() if isinstance(value, Pipeline)]
         if not own:
             raise InvalidInput(f"{file} has no pipeline. Assign one to a name at its top level.")
         found += dict.fromkeys(own)

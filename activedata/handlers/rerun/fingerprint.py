@@ -24,7 +24,7 @@ from activedata.handlers.rerun.values import Definition, Digest, digest
 _BOOKKEEPING = frozenset(
     {"__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__", "__signature__"}
     | {f"__pydantic_{name}__" for name in ("core_schema", "validator", "serializer", "decorators", "parent_namespace")}
-    | {"__pydantic_setattr_handlers__", "__builtins__", "__spec__", "__loader__"}
+    | {"__pydantic_setattr_handlers__", "__builtins__", "__name__", "__spec__", "__loader__"}
 )
 """Names that say nothing of their own, and whose values may differ from one process to the next."""
 

@@ -11,6 +11,8 @@ import functools
 import hashlib
 import inspect
 import itertools
+import logging
+import marshal
 import sys
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
@@ -18,7 +20,7 @@ from typing import Any, NamedTuple
 
 Definition = FunctionType | type | ModuleType
 
-_PLAIN = frozenset({type(None), bool, float, complex, str, type(...)})
+_PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
 _AMBIENT = (("os", "environ"), ("random", "_inst"), ("numpy.random.mtrand", "_rand"))
 """The process's own, which `from random import choice` names as much as `random.choice` does."""
 _SORTED_BY = 200
@@ -44,10 +46,10 @@ def _tokens(value: Any, is_users: Callable[[type], bool], definitions: list[Defi
     stack, seen = [value], dict[int, tuple[int, object]]()
     while stack:
         kind = type(value := stack.pop())
-        if kind in _PLAIN or kind is int:
-            yield (hex(value) if kind is int else ascii(value)).encode()
-        elif kind is bytes or kind is bytearray:
+        if kind is bytes or kind is bytearray:
             yield from (b"bytes", value)
+        elif kind in _PLAIN:
+            yield _plain(value)
         elif issubclass(kind, FunctionType | type | ModuleType):
             yield ascii([value.__name__ if issubclass(kind, ModuleType) else value.__qualname__]).encode()
             if definitions is not None:
@@ -58,17 +60,26 @@ def _tokens(value: Any, is_users: Callable[[type], bool], definitions: list[Defi
             if kind not in (tuple, frozenset, CodeType):  # whether equal constants are one object is chance
                 seen[id(value)] = len(seen), value
             if issubclass(kind, set | frozenset):  # their order differs from one process to the next
-                parts = [] if definitions is None else sorted(value, key=functools.partial(_rank, is_users))
+                parts = [] if definitions is None else _in_order(value, is_users)
             else:
                 parts = _parts(value, is_users)
             yield f"<{kind.__name__} of {len(parts)}>".encode()
-            stack += reversed(parts)
+            if _PLAIN.issuperset(map(type, parts)):  # a large table of words or numbers goes in one step
+                yield _plain(parts)
+            else:
+                stack += reversed(parts)
             if kind.__module__ != "builtins" and is_users(kind):
                 stack += [kind, getattr(value, "__dict__", None)] if issubclass(kind, set | frozenset) else [kind]
 
 
-def _rank(is_users: Callable[[type], bool], member: object) -> list[bytes]:
-    return list(itertools.islice(_tokens(member, is_users, None), _SORTED_BY))
+def _plain(value: Any) -> bytes:
+    return marshal.dumps(value, 2)  # later formats say which strings are shared, and that is chance
+
+
+def _in_order(members: set[object] | frozenset[object], is_users: Callable[[type], bool]) -> list[object]:
+    if _PLAIN.issuperset(map(type, members)):
+        return sorted(members, key=_plain)
+    return sorted(members, key=lambda member: list(itertools.islice(_tokens(member, is_users, None), _SORTED_BY)))
 
 
 def _parts(value: Any, is_users: Callable[[type], bool]) -> list[Any]:
@@ -89,6 +100,8 @@ def _parts(value: Any, is_users: Callable[[type], bool]) -> list[Any]:
         return [value.__func__]
     if inspect.ismethod(value):
         return [value.__func__, value.__self__]
+    if issubclass(kind, logging.Logger):  # it is named after its module, whose name depends on how that was started
+        return []
     if any(value is getattr(sys.modules.get(module), name, None) for module, name in _AMBIENT):
         return []
     if not is_users(kind) and callable(wrapped := inspect.getattr_static(value, "__wrapped__", None)):

@@ -167,3 +167,10 @@ def test_it_is_the_same_in_another_process(load, tmp_path):
     assert (
         subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True).strip() == own
     )
+
+
+def test_it_is_the_same_whatever_name_its_file_was_run_under():
+    code = "import logging\nLOG = logging.getLogger(__name__)\ndef task():\n class Row: pass\n LOG.info(Row)"
+    for names in (modules := [{"__name__": "__main__"}, {"__name__": "imported"}]):
+        exec(code, names)  # noqa: S102
+    assert Fingerprint(modules[0]["task"]).text == Fingerprint(modules[1]["task"]).text
