@@ -8,8 +8,8 @@ Sites wrap the same agency story in their own headers and footers, so those are 
 are compared. The sites and the stories are invented. Run it as `python examples/news_workflow.py [FOLDER]`.
 """
 
+import argparse
 import hashlib
-import sys
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -113,5 +113,7 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Keeps a feed of news free of duplicates.")
+    parser.add_argument("folder", nargs="?", help="where to keep the store and the blocks; by default a temporary one")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch))
+        main(Path(parser.parse_args().folder or scratch))
