@@ -11,7 +11,7 @@ COMMANDS = {
     "Exchange": {"check": "check", "draw": "draw", "export": "export", "pnml": "pnml"},
     "Transfers": {"rsync": "wrappers", "rclone": "wrappers", "ingest": "ingest", "globus": "globus"},
     "Surveillance": {"run": "run", "rerun": "rerun", "stuck": "stuck", "dataset": "datasets"},
-    "Provenance": {"lineage": "lineage", "iql": "iql", "exec": "execute", "recall": "recalls"},
+    "Provenance": {"lineage": "lineage", "iql": "iql", "exec": "execute", "recall": "recalls", "debug": "debug"},
     "Custody": {"audit": "audit", "release": "release", "hold": "holds", "unhold": "holds"},
     "Report": dict.fromkeys(["create", "publish", "annotate", "link", "unlink"], "writing"),
     "Handlers": dict.fromkeys(["subs", "dead-letters", "redrive"], "subscriptions"),

@@ -175,6 +175,17 @@ class Times(Observer):
         return dict(sorted(state.items()))
 
 
+class Metronome:
+    """True on every so many calls. Each task has its own copy."""
+
+    def __init__(self, period: int) -> None:
+        self._period, self._calls = period, 0
+
+    def __call__(self, record: Any) -> bool:
+        self._calls += 1
+        return self._calls % self._period == 0
+
+
 class Stopwatch:
     """Shared by a tagger before an operator and an agent after it, which travel to a task together."""
 

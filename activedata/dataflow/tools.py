@@ -48,6 +48,10 @@ class Debuggable(Dataset):
         """A breakpoint, from which a record can be followed operator by operator."""
         return self.tag(name, when).sniff(name, "halt")
 
+    def every(self, count: int, tag: str) -> Self:
+        """Tags one record in so many of each partition."""
+        return self.tag(tag, observers.Metronome(check_count(count, "count")))
+
     def peek(self, name: str, size: int = 10) -> Self:
         """A uniform sample."""
         return self.observe(name, functools.partial(observers.Sample, check_count(size, "size", most=10_000)))

@@ -40,6 +40,7 @@ class Items:
         self._past: defaultdict[Ref, dict[int, int]] = defaultdict(dict)
         self._cycles: defaultdict[int, dict[int, None]] = defaultdict(dict)
         self._standing: defaultdict[tuple[int, str, bool], dict[int, None]] = defaultdict(dict)
+        self._by_model: defaultdict[str, list[int]] = defaultdict(list)
         self._by_id: list[tuple[str, str, int]] = []
         self._unsorted: list[int] = []
         """The keys that `_by_id` lacks. Only a reader sorts them in, so publishers do not pay for the order."""
@@ -51,6 +52,7 @@ class Items:
         """`before` is the version as it was, if that is at hand."""
         if version.key not in self.unsaved:
             self._unsorted.append(version.key)
+            self._by_model[version.model].append(version.key)
             if version.key <= self.saved:
                 if before is None:
                     self._unread.append(version.key)
@@ -85,6 +87,7 @@ class Items:
         for index in (self.unsaved, self._past, self._cycles, self._standing, self._replaced, self._unread):
             index.clear()
         self._by_id, self._unsorted = [], []
+        self._by_model.clear()
 
     def unsaved_from(self, model: str, first: str) -> Iterator[Version]:
         """The model's unsaved versions in order of id, from that one on. Read it before anything is `put`."""
@@ -102,6 +105,13 @@ class Items:
             version = self.unsaved.get(entry[2])  # a key that was withdrawn may be another's now, or be here twice
             if version and version.ref[:2] == entry[:2] and not (place and index[place - 1] == entry):
                 yield version
+
+    def unsaved_keys(self, model: str | None, after: int, upto: int) -> list[int]:
+        """Those in that range, of one model or of all, in order. They may include keys that no longer belong."""
+        if model is None:
+            return sorted([key for key in self.unsaved if after < key <= upto])
+        (keys := self._by_model.get(model, [])).sort()  # which is next to free while little has been added
+        return keys[bisect.bisect(keys, after) : bisect.bisect(keys, upto)]
 
     def occupancy(self) -> Counter[census.Key]:
         """How the counts of places have changed since they were saved."""

@@ -116,8 +116,11 @@ def find(ledger: Ledger, now: int, search: Search, after: int, upto: int | None,
     candidates = {version.key: version for version in table.by_key([key for key in keys if key <= reach])}
     unsaved, tags = items.unsaved, frozenset(search.tags)
     found, room = [], _PAGE_BYTES
-    for key in sorted(candidates.keys() | [key for key in unsaved if after < key <= reach]):
-        version = unsaved.get(key) or candidates[key]
+    last = 0
+    for key in sorted([*candidates, *items.unsaved_keys(model, after, reach)]):
+        if key == last or (version := unsaved.get(key) or candidates.get(key)) is None:
+            continue
+        last = key
         if search.awaited:
             newest = items.newest(version.model, version.id) if parent in version.parents else None
             if newest is None or parent not in newest.former or parent in newest.parents:

@@ -25,6 +25,7 @@ from tests.benchmarks import (
     postgres,
     provenance,
     rerun,
+    spark,
     transfers,
 )
 
@@ -37,6 +38,7 @@ ONCE = {
     deployed.failover,
     provenance.traces,
     rerun.many_inputs,
+    spark.overheads,
 }
 SCRATCH = Path(__file__).parents[2] / "build"  # the temporary folder may be in memory, where a sync is free
 
@@ -137,6 +139,19 @@ TARGETS = {
         Target("Snakemake against us, one changed", (rerun.many_inputs, 3), ">=", 5, " s", (rerun.many_inputs, 1)),
     ],
     "join": [Target("Incremental join, 1% delta", (channels.join, 0), "<", 0.1, " s", (channels.join, 1))],
+    "spark": [
+        Target("Spark: crash capture, a tag and a sniffer", (spark.overheads, 0), "<", 1.06, " x"),
+        Target("Spark: 32 sniffers", (spark.overheads, 1), "<", 1.1, " x"),
+        Target("Spark: lineage", (spark.overheads, 2), "<", 1.3, " x"),
+        Target(
+            "Spark: the driver's memory, ten times the input",
+            (spark.overheads, 4),
+            "<",
+            1.1,
+            " MB",
+            (spark.overheads, 3),
+        ),
+    ],
     "ingest": [
         Target("Ingest, in events", (transfers.ingest, 0), ">=", 0.333, base=embedded.batched),
         Target("Ingest, in lines", (transfers.ingest, 1), ">=", 0.333, base=embedded.batched),

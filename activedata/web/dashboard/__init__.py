@@ -7,6 +7,7 @@ pages to it with `site.page`, and its parts of an item's page with `item.section
 from activedata.web.dashboard import (  # noqa: F401
     alarms,
     datasets,
+    debugger,
     events,
     item,
     lineage,

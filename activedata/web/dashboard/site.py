@@ -11,12 +11,14 @@ import threading
 from collections.abc import Callable
 from importlib import resources
 from pathlib import PurePath
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
+import attrs
 import jinja2
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup, escape
+from starlette.datastructures import QueryParams
 
 from activedata import (
     ActiveDataError,
@@ -117,14 +119,14 @@ def page(path: str, template: str, menu: Menu | None = None) -> Callable[[View],
 
 
 def action(path: str) -> Callable[[Action], Action]:
-    """Serves a POST, whose arguments are in the query. The function acts, and gives the URL to go to."""
+    """Serves a POST, whose arguments are in the query or its form. The function acts, and gives the URL to go to."""
 
     def register(act: Action) -> Action:
         @router.post(f"/{path}")
-        def serve(request: Request) -> Response:
-            office = _office(request)
+        def serve(request: Request, form: Annotated[QueryParams, Depends(_form)]) -> Response:
+            office, query = _office(request), QueryParams(form.multi_items() + request.query_params.multi_items())
             try:
-                return _respond(Answer(303, act(office.visit(request, path, True))))
+                return _respond(Answer(303, act(attrs.evolve(office.visit(request, path, True), query=query))))
             except ActiveDataError as error:
                 return _respond(_failure(error, request, path))
             finally:
@@ -133,6 +135,10 @@ def action(path: str) -> Callable[[Action], Action]:
         return act
 
     return register
+
+
+async def _form(request: Request) -> QueryParams:
+    return QueryParams(await request.body())
 
 
 def missing(request: Request) -> Response:

@@ -2,10 +2,12 @@
 
 import os
 import random
+import runpy
 import socket
 import threading
 import time
 from operator import add
+from pathlib import Path
 
 import pytest
 
@@ -191,6 +193,16 @@ def test_the_tools_that_look_afterwards(ad, sc, poem):
     for trace in (lambda: numbered.trace_back(bool), lambda: lines.trace_forward(bool, to=numbered)):
         with pytest.raises(InvalidInput, match="cross zipWithIndex at test_debugging.py"):
             trace()
+
+
+def test_the_word_count_example(ad, sc, tmp_path, capsys):
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples/spark_wordcount.py"))
+    example["count"](ad, sc, example["generate"](tmp_path / "diary.txt"))
+    counts, skipped, sampled, traced = capsys.readouterr().out.splitlines()
+    assert counts == "counts: [('a', 24999), ('day', 24999), ('rare', 1)]"
+    assert skipped.startswith("skipped line 12345: 'no tab here', ValueError")
+    assert sampled.startswith("sampled: [(10000, ('a', 1)), (10000, ('day', 1)), ")
+    assert traced == "'rare' is from line 23456"
 
 
 OPERATORS = [
