@@ -74,23 +74,25 @@ class Coordinator:
             deliver_challenge(connection, self.secret)
             answer_challenge(connection, self.secret)
             attempt = Attempt(0, -1, [])
-            with self._changed:
-                self._open += 1
             try:
                 while not attempt.ended:
                     self._hear(connection, attempt, *connection.recv())
             finally:
                 with self._changed:
                     self.vanished += [attempt] * bool(attempt.stage and not attempt.ended)
-                    self._open -= 1
+                    self._open -= bool(attempt.stage)
                     self._changed.notify_all()
 
     def _hear(self, connection: Connection, attempt: Attempt, kind: str, *said: Any) -> None:
         findings, partition = self._findings, attempt.partition
         if kind == "begin":
-            attempt.stage, attempt.partition = said
+            with self._changed:
+                attempt.stage, attempt.partition = said
+                self._open += 1
             attempt.operators, hunt = self.stages[attempt.stage], self.hunts.get((attempt.stage, attempt.partition))
             connection.send({"halting": self.halting and hunt is None, "sampled": findings.sampled(), "hunt": hunt})
+        elif kind == "attach":  # a table's function, which has no end, and waits for every answer
+            attempt.action, attempt.partition = said
         elif kind == "end":
             complete, records, counts, states = said
             findings.end(attempt, complete, counts, states)
@@ -116,6 +118,11 @@ class Coordinator:
         if kind == "skip":
             suspect = Suspect.of(operator, f"{attempt.partition}/{len(attempt.skipped[operator]) + 1}", seen)
             if not (orders := self._findings.skip(attempt, operator, suspect)) and not operator.aside:
+                self._listener.found("quarantine", suspect)
+            return orders
+        if kind == "skip_row":
+            suspect = Suspect.of(operator, "row", seen)
+            if "kept" in (orders := self._findings.skip_row(attempt, operator, seen["key"], suspect)):
                 self._listener.found("quarantine", suspect)
             return orders
         if kind == "halt" and not self.halting:

@@ -8,20 +8,24 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import linecache
 import pickle
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import attrs
 
-from activedata.dataflow.plan import Operator
+from activedata.dataflow.plan import Operator, Site
 from activedata.dataflow.task import SAMPLES
 
 QUARANTINE = 10_000
 """Skipped records that are kept."""
 QUARANTINE_BYTES = 256 * 2**20
+_ACTIONS = 8
+"""Actions that may run at once over one row without being confused."""
+_SEEN = ("error", "tags", "traceback", "origin", "note", "whole", "file", "line", "unit", "alone", "mark")
 
 Place = tuple[Operator, int]
 """An operator, and a partition."""
@@ -56,12 +60,20 @@ class Suspect:
     """Tells it from the job's other suspects."""
     origin: Any = attrs.field(default=None, repr=False)
     note: str = attrs.field(default="", repr=False)
+    unit: str = attrs.field(default="line", repr=False)
+    """What `line` counts in the file."""
+    alone: bool = attrs.field(default=True, repr=False)
+    """False if no single record fails, and this stands for several."""
+    mark: str = attrs.field(default="", repr=False)
+    """Text that is in the engine's error if that error is this crash."""
     _whole: bytes | None = attrs.field(default=None, repr=False)
 
     @classmethod
     def of(cls, operator: Operator, name: str, seen: dict[str, Any]) -> Suspect:
-        given = {key: seen[key] for key in ("error", "tags", "traceback", "origin", "note", "whole") if key in seen}
-        return cls(seen["shown"], str(operator), code=operator.site.text, name=f"{operator.id}/{name}", **given)
+        given, site = {key: seen[key] for key in _SEEN if key in seen}, operator.site
+        if at := seen.get("at"):  # the very line that raised
+            site = Site(site.file, at, linecache.getline(site.file, at).strip())
+        return cls(seen["shown"], f"{operator.name} at {site}", code=site.text, name=f"{operator.id}/{name}", **given)
 
     @property
     def record(self) -> Any:
@@ -79,7 +91,7 @@ class Suspect:
         what = f"{self.operator} {'failed on' if self.error else 'met'} {self.shown}"
         lines = [what, f"  operator  {self.code}" * bool(self.code), f"  error     {self.error}" * bool(self.error)]
         if self.file or self.line:
-            place = [self.file or "", f"{'line' if self.file else 'record'} {self.line}" * bool(self.line)]
+            place = [self.file or "", f"{self.unit if self.file else 'record'} {self.line}" * bool(self.line)]
             lines.append(f"  input     {', '.join(filter(None, place))}")
         return "\n".join(filter(None, [*lines, f"  {self.note}" * bool(self.note)]))
 
@@ -94,6 +106,32 @@ class Attempt:
         self.position = 0
         self.last: Suspect | None = None
         """In a hunt, how far it got, and what it was about to do."""
+        self.action = ""
+        self.rows: Counter[bytes | None] = Counter()
+        """For a table's function, the action that it serves, and how often it has skipped each row."""
+
+
+class Copies:
+    """How many equal rows an operator has skipped: the most that any one action has met.
+
+    A table is partitioned anew for each action, so its rows are known by their contents, not by their positions.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._met: dict[str, Counter[int]] = {}
+
+    def is_new(self, attempt: Attempt, nth: int) -> bool:
+        """Whether the attempt's nth copy is one more than have been counted."""
+        met = self._met.get(attempt.action, Counter())
+        return nth > met[attempt.partition] and met.total() >= self.count
+
+    def add(self, attempt: Attempt, nth: int) -> None:
+        met = self._met.setdefault(attempt.action, Counter())
+        met[attempt.partition] = max(met[attempt.partition], nth)
+        self.count = max(self.count, met.total())
+        if len(self._met) > _ACTIONS:
+            del self._met[next(iter(self._met))]
 
 
 class Findings:
@@ -106,7 +144,9 @@ class Findings:
         self._complete: set[Place] = set()
         self._states: dict[Place, bytes] = {}
         self._skipped: dict[Place, list[Suspect]] = {}
+        self._copies: dict[tuple[Operator, bytes | None], Copies] = {}
         self._kept = self._bytes = 0
+        self._overflows = False
         self._crashed: dict[Place, Suspect] = {}
         self._samples: defaultdict[Operator, dict[str, Suspect]] = defaultdict(dict)
 
@@ -161,15 +201,42 @@ class Findings:
             if operator.aside or len(own) < len(self._skipped.get(place, ())):  # it is going over known ground
                 own.append(suspect)
                 return {}
-            is_full = self._kept >= (self._most or QUARANTINE) or self._bytes + suspect.size > QUARANTINE_BYTES
-            if is_full and self._most is None:
-                return {"counting": True}
-            if is_full:
-                return {"limit": f"It is not skipped, since {self._kept:,} have been. Raise max_skipped to go on."}
-            own.append(suspect)
-            self._skipped.setdefault(place, []).append(suspect)
-            self._kept, self._bytes = self._kept + 1, self._bytes + suspect.size
-            return {}
+            if not (orders := self._keep(place, suspect)):
+                own.append(suspect)
+            return orders
+
+    def skip_row(self, attempt: Attempt, operator: Operator, key: bytes | None, suspect: Suspect) -> dict[str, Any]:
+        """As `skip`, for a table's row, which `key` stands for. "kept" says that it is new to the quarantine."""
+        with self._lock:
+            if (
+                (operator, key) not in self._copies
+                and self._most is None
+                and (self._overflows or self._is_full(suspect))
+            ):
+                self._overflows, key = True, None  # all that are not kept are counted as one row's copies
+            copies, nth, place = self._copies.get((operator, key)) or Copies(), attempt.rows[key] + 1, (operator, 0)
+            orders: dict[str, Any] = {}
+            if copies.is_new(attempt, nth):
+                suspect.name += f"/{self._counts.get(place, 0) + 1}"
+                orders = {"counting": True} if key is None else self._keep(place, suspect) or {"kept": True}
+                if "limit" in orders:
+                    return orders
+                self._counts[place] = self._counts.get(place, 0) + 1
+            copies.add(attempt, nth)
+            self._copies[operator, key], attempt.rows[key] = copies, nth
+            return orders
+
+    def _is_full(self, suspect: Suspect) -> bool:
+        return self._kept >= (self._most or QUARANTINE) or self._bytes + suspect.size > QUARANTINE_BYTES
+
+    def _keep(self, place: Place, suspect: Suspect) -> dict[str, Any]:
+        if self._is_full(suspect) and self._most is None:
+            return {"counting": True}
+        if self._is_full(suspect):
+            return {"limit": f"It is not skipped, since {self._kept:,} have been. Raise max_skipped to go on."}
+        self._skipped.setdefault(place, []).append(suspect)
+        self._kept, self._bytes = self._kept + 1, self._bytes + suspect.size
+        return {}
 
     def end(self, attempt: Attempt, complete: bool, counts: dict[int, int], states: dict[int, bytes]) -> None:
         with self._lock:
@@ -199,5 +266,7 @@ class Findings:
             self._complete.add(place)
 
 
-def _in_order(suspect: Suspect) -> float:
-    return suspect.origin if type(suspect.origin) is int else float("inf")
+def _in_order(suspect: Suspect) -> tuple[float, str, int]:
+    if suspect.origin is None:
+        return float("inf"), suspect.file or "", suspect.line or 0
+    return suspect.origin if type(suspect.origin) is int else float("inf"), "", 0

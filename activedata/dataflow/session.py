@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from activedata import Client, InvalidInput
 from activedata.dataflow.coordinator import Coordinator, Verdict
-from activedata.dataflow.findings import Findings, Record, Suspect
+from activedata.dataflow.findings import Attempt, Findings, Record, Suspect
 from activedata.dataflow.plan import OnCrash, Operator, Site
 from activedata.dataflow.suspects import Registry
 from activedata.dataflow.task import Line, shorten
@@ -22,6 +22,7 @@ from activedata.net.text import check_count, check_text
 from activedata.net.times import SECOND, Duration, microseconds
 
 _SETTLE = 3.0
+_CULPRIT = "_activedata_culprit"
 
 
 class Session:
@@ -69,6 +70,7 @@ class Session:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         assert self._registry is not None, "it has been entered"
         self._pausing = False
+        self._account_for(error)
         self._ended(error)
         self._registry.close()
         if skipped := self.skipped:
@@ -117,6 +119,23 @@ class Session:
     def note_observer(self, name: str, operator: Operator) -> None:
         self._observers[name] = operator
 
+    # What is found in the driver, with no task to report it.
+
+    def note_crash(self, operator: Operator, seen: dict[str, Any]) -> Suspect:
+        self._findings.crash((operator, 0), culprit := Suspect.of(operator, "crash", seen))
+        self.found("crash", culprit)
+        return culprit
+
+    def note_matches(self, sniffer: Operator, count: int, samples: Iterable[dict[str, Any]]) -> None:
+        self._findings.end(Attempt(0, 0, [sniffer]), True, {sniffer.id: count}, {})
+        for number, seen in enumerate(samples, 1):
+            if self._findings.sample(sniffer, suspect := Suspect.of(sniffer, str(number), seen)):
+                self.found("send", suspect)
+
+    def note_result(self, name: str, observer: Operator, state: Any) -> None:
+        self._findings.end(Attempt(0, 0, [observer]), True, {}, {observer.id: self.line.dumps(state)})
+        self.note_observer(name, observer)
+
     @contextlib.contextmanager
     def acting(self) -> Iterator[None]:
         """Around whatever may make the engine run. An error keeps its type, and gains the culprit in its message."""
@@ -127,7 +146,7 @@ class Session:
             yield
         except Exception as error:
             coordinator.settle(_SETTLE)
-            if culprit := next(iter(coordinator.crashes), None) or self._hunt(error):
+            if culprit := self._marked(error) or next(iter(coordinator.crashes), None) or self._hunt(error):
                 self.blame(error, culprit)
             raise
         else:
@@ -140,6 +159,7 @@ class Session:
     def blame(self, error: BaseException, culprit: Suspect) -> None:
         self._located([culprit])
         self.found("crash", culprit)
+        setattr(error, _CULPRIT, True)
         kind, told = type(error), str(culprit)
         text = {"__str__": lambda own: f"{told}\n\n{kind.__str__(own)}", "__module__": kind.__module__}
         try:
@@ -206,6 +226,25 @@ class Session:
     def _hunt(self, error: Exception) -> Suspect | None:
         """What killed a worker, if the error says that one died."""
         raise NotImplementedError
+
+    def _account_for(self, error: BaseException | None) -> None:
+        """A table's actions run outside `acting`, so their crashes are told at the end, even those that were caught."""
+        is_news = not hasattr(error, _CULPRIT)
+        if isinstance(error, Exception) and is_news and (culprit := self._marked(error) or self._search(error)):
+            self.blame(error, culprit)
+        for each in self._findings.culprits:
+            if each.mark:
+                self.found("crash", each)
+
+    def _search(self, error: Exception) -> Suspect | None:
+        """The record behind an error that leaves the block with no task's report of it."""
+        return None
+
+    def _marked(self, error: Exception) -> Suspect | None:
+        """The crash that this very error tells of, and not one that was caught earlier."""
+        marked = [each for each in self.coordinator.crashes if each.mark]
+        text = str(error) if marked else ""
+        return next((each for each in reversed(marked) if each.mark in text), None)
 
     def _file_item(self, file: str) -> tuple[str, str]:
         raise NotImplementedError

@@ -5,15 +5,20 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from os import PathLike, fspath
 from typing import Any
 
 from pyspark import RDD, cloudpickle
+from pyspark.sql import Column, DataFrame
 
 from activedata import Client, Config, InvalidInput
 from activedata.adapters.files.locations import Locations
+from activedata.adapters.spark.frames import Frame, watched_udf
+from activedata.adapters.spark.frames_guards import file_of
+from activedata.adapters.spark.frames_search import describe, is_from_a_run
 from activedata.adapters.spark.lowering import Lowering
 from activedata.adapters.spark.rdd import Watched
 from activedata.dataflow import boxes
@@ -22,16 +27,19 @@ from activedata.dataflow.plan import SOURCE, OnCrash, Operator
 from activedata.dataflow.session import Session
 from activedata.dataflow.tools import TRACED
 from activedata.errors import quote
+from activedata.logs import logger
 from activedata.net.times import Duration
 
 _DIED = ("Python worker exited unexpectedly", "PYTHON_WORKER_EXITED", "Python worker crashed")
 _HUNTED = 8
 """Tasks that are rerun at most. Those that Spark killed as it gave the job up look like the one that died."""
 _NEVER = 2**62
+_CONDITION = re.compile(r"\[[A-Z][A-Z_.0-9]+\]")
+"""Spark's name for a kind of error, such as [DIVIDE_BY_ZERO]."""
 
 
 class Job(Session):
-    """Watches the RDDs that come from `text_file` and `watch`, for the length of a `with` block.
+    """Watches the RDDs that come from `text_file` and `watch`, and DataFrames, for the length of a `with` block.
 
     When an operator raises, `on_crash` makes the job "fail" as it would have, "skip" the record, or "pause" for a
     repair. Once `max_skipped` records are in quarantine the next one fails the job, unless that is None. `lineage` lets
@@ -62,6 +70,8 @@ class Job(Session):
             ad, name, hosts=(listening, host), dumps=cloudpickle.dumps, on_crash=on_crash, lineage=lineage, **options
         )
         self.lowering = Lowering(self)
+        self.searches: list[Callable[[], Suspect | None]] = []
+        """One for each `Frame.transform`, to be run if the job fails."""
         self._config = config or Config.find()
         self._locations = Locations.from_config(self._config)
         self._watched: dict[int, tuple[Any, Watched]] = {}
@@ -77,14 +87,34 @@ class Job(Session):
             return rdd
         if not isinstance(rdd, RDD):
             raise InvalidInput(f"watch takes an RDD, not {quote(rdd)}. For a DataFrame, see job.frame.")
-        if self._registry is None:
-            raise InvalidInput("A job watches only inside its `with` block.")
+        self._check_entered()
         if id(rdd) not in self._watched:
             watched = Watched(self, Operator(SOURCE, "source", self.site(), options={"rdd": rdd}))
             self._watched[id(rdd)] = rdd, watched
             source = self.lowering.boundary(watched.operator).source
             self.read(source.files() if source else [])
         return Watched(self, self._watched[id(rdd)][1].operator)
+
+    def frame(self, df: DataFrame) -> Frame:
+        """The tools for a DataFrame. Its files are recorded as the job's inputs."""
+        self._check_entered()
+        frame = Frame(self, df)
+        self.read(map(file_of, df.inputFiles()))
+        return frame
+
+    def udf(self, f: Any, returns: Any = None, *, on_crash: OnCrash | None = None) -> Callable[..., Column]:
+        """A Python, pandas or Arrow UDF, or a function and its Spark type, as a UDF that names the row it fails on.
+
+        A row that is skipped gives null.
+        """
+        self._check_entered()
+        return watched_udf(self, f, returns, on_crash, None)
+
+    def map_in_pandas(self, df: DataFrame, f: Any, schema: Any, *, on_crash: OnCrash | None = None) -> DataFrame:
+        return self.frame(df).map_in_pandas(f, schema, on_crash=on_crash)
+
+    def map_in_arrow(self, df: DataFrame, f: Any, schema: Any, *, on_crash: OnCrash | None = None) -> DataFrame:
+        return self.frame(df).map_in_arrow(f, schema, on_crash=on_crash)
 
     def read(self, files: Iterable[str]) -> None:
         """Records inputs that the job reads by other means."""
@@ -137,6 +167,22 @@ class Job(Session):
 
     def records(self, positions: Iterable[int]) -> list[Record]:
         return self.lowering.sources.records(positions)
+
+    def _check_entered(self) -> None:
+        if self._registry is None:
+            raise InvalidInput("A job watches only inside its `with` block.")
+
+    def _search(self, error: Exception) -> Suspect | None:
+        """A row is blamed only if it fails in the way that the job did."""
+        if not self.searches or not is_from_a_run(error):
+            return None
+        for search in self.searches:
+            try:
+                if (found := search()) and _kind(found.error or "") == _kind(describe(error)):
+                    return found
+            except Exception as trouble:  # noqa: BLE001 - the job's own error is the one to raise
+                logger(__name__).warning("a search failed", job=self.name, error=type(trouble).__name__)
+        return None
 
     def _bounded(self, rdd: Any) -> list[Any]:
         most = TRACED + 1
@@ -203,6 +249,10 @@ class Job(Session):
         }
         if self._registry is not None and (state != "RUNNING" or event["inputs"]):
             self._registry.later(lambda: self._recorder.record([event]))
+
+
+def _kind(error: str) -> tuple[str, list[str]]:
+    return error.partition(":")[0], _CONDITION.findall(error)[:1]
 
 
 def _dataset(file: str) -> dict[str, str]:
