@@ -51,7 +51,7 @@ class Session:
         self.on_crash, self.lineage = on_crash, bool(lineage)
         self._pause_limit = microseconds(pause_limit, "pause_limit") / SECOND
         self._findings = Findings(None if max_skipped is None else check_count(max_skipped, "max_skipped"))
-        self._ad, self._redacted, self._pausing = ad, bool(redact), True
+        self.ad, self._redacted, self._pausing = ad, bool(redact), True
         self._registry: Registry | None = None
         self._observers: dict[str, Operator] = {}
         self._locating = threading.Lock()
@@ -63,7 +63,7 @@ class Session:
     def __enter__(self) -> Self:
         if self._registry is not None:
             raise InvalidInput("A job runs once. Make another for the next run.")
-        self._registry = Registry(self._ad, self.name, self.id, self._redacted, self._file_item)
+        self._registry = Registry(self.ad, self.name, self.id, self._redacted, self._file_item)
         self._began()
         return self
 
@@ -207,17 +207,28 @@ class Session:
         raise NotImplementedError
 
     def origins(
-        self, operator: Operator, test: Callable[[Any], object], limit: int | None = None
+        self, operator: Operator, test: Callable[[Any], object], limit: int | None = None, each_key_once: bool = False
     ) -> list[tuple[Any, Any]]:
-        """The records that come out of it and pass the test, each with its origin."""
+        """Its records that pass the test, each with its origin. Of pairs, a few of each key may do."""
         raise NotImplementedError
 
-    def contributors(self, operator: Operator, keys: set[Any]) -> list[Any]:
-        """The origins of all that went into those keys."""
+    def contributors(self, operator: Operator, keys: set[Any]) -> list[tuple[Any, Any, list[Any]]]:
+        """Each of those keys, with its result and the origins of all that went into it."""
         raise NotImplementedError
 
-    def records(self, positions: Iterable[int]) -> list[Record]:
+    def records(self, positions: Iterable[int]) -> dict[int, Record]:
         raise NotImplementedError
+
+    def span(self, source: Operator) -> range:
+        """The positions that its records may have."""
+        raise NotImplementedError
+
+    def file_versions(self, files: Iterable[str]) -> dict[str, tuple[str, str, int]]:
+        """Those of the files that the job is recorded to have read."""
+        if self._registry is not None:
+            self._registry.settle()
+        read = {each.other[:2]: each.other for each in self.ad.related([("run", self.id)], "source")}
+        return {file: read[item] for file in files if (item := self._file_item(file)) in read}
 
     def _place(self, suspect: Suspect, may_read: bool) -> None:
         """Fills in its file and line. Unless it `may_read` the input, only as far as they are known."""

@@ -124,6 +124,11 @@ class Registry:
             return lapsed.result(0 if seq is None or self._is_down else PATIENCE) or ("lapse", None)
         return "lapse", None
 
+    def settle(self) -> None:
+        """Waits a little for what has been handed over so far."""
+        with contextlib.suppress(TimeoutError):
+            self.later(lambda: None).result(PATIENCE if self._thread.is_alive() else 0)
+
     def close(self) -> None:
         """Waits for as long as the service goes on answering."""
         self._work.put(None)

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, Self
 from activedata import InvalidInput
 from activedata.dataflow import boxes, observers
 from activedata.dataflow.dataset import Action, Dataset
+from activedata.dataflow.explaining import Search
+from activedata.dataflow.explanation import Explanation
 from activedata.dataflow.findings import Record, Suspect
 from activedata.dataflow.plan import AGENTS, OPAQUE, SOURCE, Operator, twin
 from activedata.dataflow.task import shorten
@@ -89,6 +91,19 @@ class Debuggable(Dataset):
             raise InvalidInput("A backward trace needs a job with lineage=True.")
         return self._inputs_of(origin for _, origin in self.job.origins(self.operator, test))
 
+    def explain(self, test: Test) -> Explanation:
+        """Input records that are enough to give the records here that pass the test. It needs `lineage=True`.
+
+        Raises `NotDeterministic` if no replay gives them.
+        """
+        if not self.job.lineage:
+            raise InvalidInput("An explanation needs a job with lineage=True.")
+        search = Search(self.job, self.operator)
+        if not (outputs := self.job.origins(self.operator, test)):
+            raise InvalidInput(f"No record after {self.operator} passes the test, so there is nothing to explain.")
+        sources = search.explain(outputs)
+        return Explanation(self.job, search.nodes, sources, [record for record, _ in outputs], search.traced)
+
     def trace_forward(self, test: Test, to: Dataset) -> list[Any]:
         """The records of a later dataset that were made from the records here that pass the test."""
         own, between = self.operator, {self.operator}
@@ -154,9 +169,10 @@ class Debuggable(Dataset):
                 else:
                     keys[_traceable(operators[origin[0]]).id].add(origin[1])
             if not keys:
-                return self.job.records(positions)
+                return list(self.job.records(positions).values())
             latest = max(keys)  # so that each shuffle is read once
-            origins = self.job.contributors(operators[latest], keys.pop(latest))
+            found = self.job.contributors(operators[latest], keys.pop(latest))
+            origins = [origin for _, _, contributors in found for origin in contributors]
 
 
 def _traceable(operator: Operator) -> Operator:

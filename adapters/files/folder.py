@@ -25,6 +25,8 @@ _TEMPORARY = (
 )
 # Six random characters are hardly ever all small letters, and the end of ".env.backup" is.
 _RSYNC = r"(?s:\..+\.(?![a-z]{6})[A-Za-z0-9]{6})\Z"
+_OWN = ".activedata-rerun"
+"""Where a pipeline keeps its own files."""
 _NOTHING = "(?!)"
 
 
@@ -128,7 +130,7 @@ class Folder:
 
     @functools.cached_property
     def _names(self) -> re.Pattern[str]:
-        globs = [ASIDE, *(pattern.rstrip("/") for pattern in self.ignore if "/" not in pattern.rstrip("/"))]
+        globs = [ASIDE, _OWN, *(pattern.rstrip("/") for pattern in self.ignore if "/" not in pattern.rstrip("/"))]
         temporary = [_RSYNC, *map(fnmatch.translate, _TEMPORARY)] if self.ignore_temporary else []
         return re.compile("|".join([self._markers.pattern, *temporary, *map(fnmatch.translate, globs)]))
 

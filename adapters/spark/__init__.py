@@ -9,11 +9,12 @@ from activedata import InvalidInput
 
 if TYPE_CHECKING:
     from activedata.adapters.spark.job import Job
+    from activedata.adapters.spark.shrinking import minimize
     from activedata.adapters.spark.tracking import track
 
-__all__ = ["Job", "track"]
+__all__ = ["Job", "minimize", "track"]
 
-_MODULES = {"Job": "job", "track": "tracking"}
+_MODULES = {"Job": "job", "minimize": "shrinking", "track": "tracking"}
 
 
 def __getattr__(name: str) -> Any:

@@ -154,19 +154,34 @@ class Job(Session):
             SOURCE, "replay", self.site(), options={"rdd": self.context.parallelize(records, 1)}, aside=True
         )
 
-    def origins(self, operator: Operator, test: Callable[[Any], object], limit: int | None = None) -> list[Any]:
+    def origins(
+        self, operator: Operator, test: Callable[[Any], object], limit: int | None = None, each_key_once: bool = False
+    ) -> list[Any]:
         with self.acting():
             chosen = self.lowering.boxed(operator).filter(lambda box: test(box[0])).map(lambda box: (box[0], box[2]))
+            if each_key_once:
+                chosen = chosen.mapPartitions(lambda found: {each[0][0]: each for each in found}.values())
             return self._bounded(chosen) if limit is None else list(chosen.take(limit))
 
-    def contributors(self, operator: Operator, keys: set[Any]) -> list[Any]:
-        kind, contributors = operator.kind, boxes.contributors
-        with self.acting():
-            chosen = self.lowering.boundary(operator).rdd.filter(lambda pair: pair[0] in keys)
-            return self._bounded(chosen.flatMap(lambda pair: contributors(kind, pair[1])))
+    def contributors(self, operator: Operator, keys: set[Any]) -> list[tuple[Any, Any, list[Any]]]:
+        kind, boundary, most = operator.kind, self.lowering.boundary(operator), TRACED + 1
+        unpack: Any = boundary.unpack
 
-    def records(self, positions: Iterable[int]) -> list[Record]:
+        def account(pair: Any) -> tuple[Any, Any, list[Any]]:
+            key, result = unpack(pair)[0]
+            return key, result, list(itertools.islice(boxes.contributors(kind, pair[1]), most))
+
+        with self.acting():
+            found = self._bounded(boundary.rdd.filter(lambda pair: pair[0] in keys).map(account))
+        _check_size(sum(len(origins) for _, _, origins in found))
+        return found
+
+    def records(self, positions: Iterable[int]) -> dict[int, Record]:
         return self.lowering.sources.records(positions)
+
+    def span(self, source: Operator) -> range:
+        found = self.lowering.boundary(source).source
+        return found.positions if found else range(0)
 
     def _check_entered(self) -> None:
         if self._registry is None:
@@ -187,8 +202,7 @@ class Job(Session):
     def _bounded(self, rdd: Any) -> list[Any]:
         most = TRACED + 1
         found: list[Any] = rdd.mapPartitions(lambda records: itertools.islice(records, most)).collect()
-        if len(found) > TRACED:
-            raise InvalidInput(f"The trace reaches more than {TRACED:,} records. Choose fewer to start from.")
+        _check_size(len(found))
         return found
 
     def _place(self, suspect: Suspect, may_read: bool) -> None:
@@ -229,13 +243,13 @@ class Job(Session):
         self._report(ending, outputs=self._outputs)
         facts = {"skipped": self.skipped, "sniffed": dict(self.counts.most_common(100))}
         if self._registry is not None:
-            self._registry.later(lambda: self._ad.annotate("run", self.id, facts=facts))
+            self._registry.later(lambda: self.ad.annotate("run", self.id, facts=facts))
 
     @functools.cached_property
     def _recorder(self) -> Any:
         from activedata.adapters.openlineage.recorder import Recorder
 
-        return Recorder(self._ad, self._locations, self._config)
+        return Recorder(self.ad, self._locations, self._config)
 
     def _report(self, state: str, inputs: Iterable[str] = (), outputs: Iterable[str] = ()) -> None:
         """The job is a run like any other. Its files are placed by their times, and never read."""
@@ -253,6 +267,11 @@ class Job(Session):
 
 def _kind(error: str) -> tuple[str, list[str]]:
     return error.partition(":")[0], _CONDITION.findall(error)[:1]
+
+
+def _check_size(records: int) -> None:
+    if records > TRACED:
+        raise InvalidInput(f"The trace reaches more than {TRACED:,} records. Choose fewer to start from.")
 
 
 def _dataset(file: str) -> dict[str, str]:

@@ -174,7 +174,8 @@ def _call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> tup
 def _instrumented(name: str, kind: str) -> Function:
     def method(self: Watched, *arguments: Any, **options: Any) -> Watched:
         others, apply = _call(name, arguments, options)
-        return self._then(kind, name, others=tuple(map(self.job.watch, others)), apply=apply)
+        known = {"outer": _OUTER.get(name, ()), "random": name == "sample"}
+        return self._then(kind, name, others=tuple(map(self.job.watch, others)), apply=apply, **known)
 
     return method
 
@@ -204,6 +205,14 @@ def _delegated(name: str) -> Function:
     return method
 
 
+_OUTER = {
+    "join": (False, False),
+    "leftOuterJoin": (True, False),
+    "rightOuterJoin": (False, True),
+    "fullOuterJoin": (True, True),
+    "subtractByKey": (True, False),
+}
+"""For each input, whether its pairs come out when the other has none of their key."""
 _KINDS = {
     **dict.fromkeys(("join", "leftOuterJoin", "rightOuterJoin", "fullOuterJoin"), plan.JOIN),
     **dict.fromkeys(("cogroup", "groupWith"), plan.COGROUP),

@@ -38,6 +38,10 @@ class Source:
                     self._splits[partition] = file, split.getStart()
         return self._splits[partition]
 
+    @property
+    def positions(self) -> range:
+        return range(self.first << POSITION_BITS, (self.first + self.size) << POSITION_BITS)
+
     def files(self) -> list[str]:
         return list(dict.fromkeys(file for each in range(self.size) if (file := self.split(each)[0])))
 
@@ -68,18 +72,19 @@ class Sources:
         before = source.lines_before(partition, may_read)
         return source.split(partition)[0], None if before is None else before + index + 1
 
-    def records(self, positions: Iterable[int]) -> list[Record]:
+    def records(self, positions: Iterable[int]) -> dict[int, Record]:
         """Reads only the partitions that hold them, and each no further than it must."""
         wanted: defaultdict[Source, dict[int, list[int]]] = defaultdict(dict)
         for position in sorted(positions):
             source, partition, index = self._parts(position)
             wanted[source].setdefault(partition, []).append(index)
-        found = []
+        found = {}
         for source, indexes in wanted.items():
             picked = source.rdd.mapPartitionsWithIndex(_picker(indexes))
             before = {partition: source.lines_before(partition, True) or 0 for partition in indexes}
             for partition, index, record in source.rdd.ctx.runJob(picked, iter, list(indexes)):
-                found.append(Record(record, source.split(partition)[0], before[partition] + index + 1))
+                position = ((source.first + partition) << POSITION_BITS) + index
+                found[position] = Record(record, source.split(partition)[0], before[partition] + index + 1)
         return found
 
     def _parts(self, position: int) -> tuple[Source, int, int]:

@@ -23,6 +23,7 @@ from tests.benchmarks import (
     drawing,
     embedded,
     postgres,
+    profiling,
     provenance,
     rerun,
     spark,
@@ -39,6 +40,8 @@ ONCE = {
     provenance.traces,
     rerun.many_inputs,
     spark.overheads,
+    spark.explaining,
+    spark.routes,
 }
 SCRATCH = Path(__file__).parents[2] / "build"  # the temporary folder may be in memory, where a sync is free
 
@@ -151,6 +154,15 @@ TARGETS = {
             " MB",
             (spark.overheads, 3),
         ),
+    ],
+    "explain": [
+        Target("Explaining one output of 1,000,000", (spark.explaining, 1), "<", 0.5, " s", (spark.explaining, 0)),
+        Target("Later explanations", (spark.explaining, 2), "<", 1, " s"),
+        Target("Routes: a plain trace against the explanation", (spark.routes, 0), ">=", 100, "", (spark.routes, 1)),
+    ],
+    "profile": [
+        Target("Profile of 100,000 tasks", (profiling.large_log, 0), "<", 4, " s", (profiling.large_log, 1)),
+        Target("The same against 25,000", (profiling.large_log, 0), "<", 5, " s", (profiling.large_log, 2)),
     ],
     "ingest": [
         Target("Ingest, in events", (transfers.ingest, 0), ">=", 0.333, base=embedded.batched),

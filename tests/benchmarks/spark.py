@@ -2,10 +2,12 @@
 
 import itertools
 import random
+import runpy
 import statistics
 import string
 import sys
 from operator import add
+from pathlib import Path
 
 import psutil
 
@@ -17,6 +19,9 @@ from tests.spark import session
 BYTES = 200 * 2**20
 CUSTOMERS = 100_000
 ROUNDS = 3
+LINES = 1_000_000
+ROOT = Path(__file__).parents[2]
+ROUTES = ROOT.parent / "shared/data/streams/openflights-routes.dat"
 
 
 def write(folder, size):
@@ -89,3 +94,36 @@ def overheads(folder):
                 f"  {work.__name__}: {plain:.2f} s plain;", *(f"{ratio:.2f}" for ratio in ratios[-1]), file=sys.stderr
             )
     return *map(statistics.mean, zip(*ratios, strict=True)), before, psutil.Process().memory_info().rss / 1e6
+
+
+def explaining(folder):
+    """Seconds for a word count of 1,000,000 lines, for explaining one count, and for the median of five more."""
+    write(folder / "text", LINES * 130)
+    lines = (folder / "text/orders").read_text().splitlines(keepends=True)[:LINES]
+    assert len(lines) == LINES
+    (path := folder / "text/orders").write_text("".join(lines))
+    with session(folder, spark_driver_extraJavaOptions="") as spark, activedata.connect(folder / "bench.db") as ad:
+        sc = spark.sparkContext
+        plain = min(run(ad, sc, folder / "text", wordcount, "plain")[0] for _ in range(2))
+        with Job(ad, sc, "wordcount", lineage=True) as job:
+            counts = job.text_file(path).flatMap(str.split).map(lambda word: (word, 1)).reduceByKey(add)
+            known, seconds = counts.collectAsMap(), []
+            for word in (f"c{number}" for number in range(6)):
+                with Stopwatch() as watch:
+                    explanation = counts.explain(lambda pair, word=word: pair[0] == word)
+                assert len(explanation.records) == known[word]
+                seconds.append(watch.seconds)
+    return plain, seconds[0], statistics.median(seconds[1:])
+
+
+def routes(folder):
+    """How many records plain backward tracing gives, and how many the explanation, for an airport's component."""
+    example = runpy.run_path(str(ROOT / "examples/spark_explanations.py"))
+    with session(folder) as spark, activedata.connect(folder / "bench.db") as ad:
+        sc = spark.sparkContext
+        with Job(ad, sc, "components", lineage=True) as job:
+            edges = job.text_file(ROUTES, 1).map(lambda line: tuple(line.split(",")[2:5:2]))
+            airports = {code for line in ROUTES.read_text().splitlines() for code in line.split(",")[2:5:2]}
+            labels = example["reachable"](edges, job.watch(sc.parallelize([(a, a) for a in sorted(airports)], 1)), 5)
+            explanation = labels.explain(lambda pair: pair[0] == "HBA")
+            return len(labels.trace_back(lambda pair: pair[0] == "HBA")), len(explanation.records)
