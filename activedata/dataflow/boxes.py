@@ -14,6 +14,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from activedata.dataflow.task import POSITION_BITS
+
 Box = tuple[Any, frozenset[str], Any]
 Unpack = Callable[[Any], Box]
 
@@ -66,7 +68,7 @@ def merging(combine: Callable[[Any, Any], Any], boxed: bool, blame: Callable[[An
         if not boxed:
             return value
         left[2].extend(right[2])
-        return value, left[1] | right[1], left[2]
+        return value, left[1] | right[1] if right[1] else left[1], left[2]
 
     return merge
 
@@ -74,8 +76,12 @@ def merging(combine: Callable[[Any, Any], Any], boxed: bool, blame: Callable[[An
 def contributors(kind: str, value: Any) -> Iterator[Any]:
     """The origins of all that went into one key's result."""
     if kind == "aggregate":
-        for base, block in value[2]:
-            yield from set(block) if base is None else (base + position for position in set(block))
+        for block in value[2]:
+            if isinstance(block, bytes):  # a partition's number, and then positions in it
+                number, *positions = memoryview(block).cast("I")
+                yield from ((number << POSITION_BITS) + position for position in dict.fromkeys(positions))
+            else:
+                yield from dict.fromkeys(block)
     else:
         groups: Iterable[Iterable[Box]] = value if kind == "cogroup" else [value]
         yield from (box[2] for group in groups for box in group)

@@ -32,6 +32,12 @@ _VALUES = {
 }
 _SPREAD = "if type(v{i}) is not list: v{i} = spread({i}, {r}, v{i}, {t}, {o})"
 _MERGE = "k, x = {r}", "if k in merged: merged[k] = merge(merged[k], x)", "else: merged[k] = f{i}(x)"
+# With origins, a key's entry is a list: its value so far, and then the origin of each record that went into that.
+_MERGE_WITH_ORIGINS = (
+    "k, x = {r}",
+    "if (s := entry_of(k)) is None: merged[k] = [f{i}(x), {n}]",
+    "else: s[0] = merge(s[0], x); s.append({n})",
+)
 _CAUGHT = "except Exception as error:", " {r}, v{i} = crash({i}, {r}, error, {t}, {o})", " if v{i} is SKIP: continue"
 
 
@@ -42,16 +48,16 @@ def fuse(
 
     `kinds` ends with the exit, if that is `KEYED` or `COMBINED`. With `origins` the exit carries them.
     """
-    source = _Source(entry, hunting)
+    source = _Source(entry, hunting, origins)
     for index, kind in enumerate(kinds):
         if kind != "sniff":
             source.operator(index, kind)
         follows = kinds[index + 1 : index + 2] == ["sniff"]
         if kind == "sniff" or stepped[index]:
             source.inspect(index, later=follows)
-    source.leave(len(kinds) - 1, exit, origins)
+    source.leave(len(kinds) - 1, exit)
     functions = "".join(f", f{index}" for index in range(len(kinds)))
-    names = "crash", "spread", "tagged", "inspect", "hunt", "unpack", "merge", "merged", "marks", "origins", "SKIP"
+    names = "crash", "spread", "tagged", "inspect", "hunt", "unpack", "merge", "merged", "entry_of", "marks", "SKIP"
     head = [f"def run(records, task, base{functions}):", *(f" {name} = task.{name}" for name in names)]
     text = "\n".join([*head, " n, t = task.read - 1, frozenset()", *source.lines, " task.read = n + 1"])
     scope: dict[str, Any] = {}
@@ -63,11 +69,11 @@ def fuse(
 class _Source:
     """`r`, `t` and `o` are the expressions for the record, its tags and its origin at the line being written."""
 
-    def __init__(self, entry: str, hunting: bool) -> None:
+    def __init__(self, entry: str, hunting: bool, origins: bool) -> None:
         self.lines = [" for n, r in records:"]
-        self._depth, self._hunting = 2, hunting
+        self._depth, self._hunting, self._origins = 2, hunting, origins
         self._names = {"r": "r", "t": "t", "o": {PLAIN: "None", NUMBERED: "base + n", BOXED: "o"}[entry]}
-        self._numbered = entry == NUMBERED
+        self._names["n"] = "n" if entry == NUMBERED else self._names["o"]
         self._uninspected: list[int] = []
         if entry == BOXED:
             self._write(0, "r, t, o = r if unpack is None else unpack(r)")
@@ -75,7 +81,8 @@ class _Source:
     def operator(self, index: int, kind: str) -> None:
         if self._hunting:
             self._write(index, "hunt({i}, {r}, {t}, {o}, n)")
-        body = _MERGE if kind == COMBINED else ["v{i} = " + _VALUES[kind], *[_SPREAD] * kind.startswith("flat")]
+        merge = _MERGE_WITH_ORIGINS if self._origins else _MERGE
+        body = merge if kind == COMBINED else ["v{i} = " + _VALUES[kind], *[_SPREAD] * kind.startswith("flat")]
         self._write(index, "try:", *(f" {line}" for line in body), *_CAUGHT, *[" k = {r}[0]"] * (kind == COMBINED))
         if kind == "filter":
             self._write(index, "if v{i}: continue")
@@ -97,18 +104,15 @@ class _Source:
             self._write(index, "t{i} = {t}", "if {t}:", call, " if t{i} is None: continue")
             self._names["t"], self._uninspected = f"t{index}", []
 
-    def leave(self, index: int, exit: str, origins: bool) -> None:
-        origin = "{o}" if origins else "None"
+    def leave(self, index: int, exit: str) -> None:
+        origin = "{o}" if self._origins else "None"
         if self._hunting:
             self._write(index, "hunt(None, None, t, None, n)")
         if exit != COMBINED:
             boxes = {PLAIN: "{r}", BOXED: f"{{r}}, {{t}}, {origin}", KEYED: f"{{r}}[0], ({{r}}[1], {{t}}, {origin})"}
             self._write(index, "yield " + boxes[exit])
-            return
-        if self._names["t"] != "t" or self._names["o"] == "o":
+        elif self._names["t"] != "t" or self._names["o"] == "o":
             self._write(index, "if {t}: marks[k] |= {t}")
-        if origins:
-            self._write(index, "origins[k].append(n)" if self._numbered else "origins[k].append({o})")
 
     def _write(self, index: int, *lines: str) -> None:
         self.lines += [" " * self._depth + line.format(i=index, **self._names) for line in lines]

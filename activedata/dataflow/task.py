@@ -26,7 +26,7 @@ WHOLE_BYTES = 2**20
 SHOWN = 500
 STEP = "stepping"
 """The tag of a record that is to halt again after the next operator."""
-POSITION_BITS = 34
+POSITION_BITS = 32
 """An origin is a number: the record's position in its partition, with the partition's own number above that."""
 COARSE = 1_000
 _CHUNK = 10_000
@@ -125,7 +125,7 @@ class Task:
         self.merge = stage.steps[-1].functions[1] if stage.exit == COMBINED else None
         self.merged: dict[Any, Any] = {}
         self.marks: defaultdict[Any, Tags] = defaultdict(frozenset)
-        self.origins: defaultdict[Any, list[Any]] = defaultdict(list)
+        self.entry_of = self.merged.get
         self._stage, self._steps, self._partition = stage, stage.steps, partition
         self._base = (stage.first + partition) << POSITION_BITS
         self._counts: Counter[int] = Counter()
@@ -180,7 +180,7 @@ class Task:
                 raise error
             record = pickle.loads(detail) if verdict == "repair" else record  # noqa: S301 - the driver's own word
             try:
-                return record, self._redo(step, self._functions[index], record)
+                return record, self._redo(step, self._functions[index], record, origin)
             except Exception as again:  # noqa: BLE001
                 error = again
 
@@ -235,10 +235,16 @@ class Task:
         except Exception as error:  # noqa: BLE001 - it is raised again
             self.crash(index, record, error, tags, origin)
 
-    def _redo(self, step: Step, function: Any, record: Any) -> Any:
+    def _redo(self, step: Step, function: Any, record: Any, origin: Any) -> Any:
         if step.kind == COMBINED:
             key, value = record
-            self.merged[key] = step.functions[1](self.merged[key], value) if key in self.merged else function(value)
+            if not self._stage.origins:
+                self.merged[key] = step.functions[1](self.merged[key], value) if key in self.merged else function(value)
+                return None
+            entry = self.merged.get(key)
+            merged = step.functions[1](entry[0], value) if entry else function(value)
+            own = origin - self._base if self._stage.entry == NUMBERED else origin
+            self.merged[key] = [merged, *(entry or [None])[1:], own]
             return None
         if function is None:
             return record[0], record[1]
@@ -254,14 +260,20 @@ class Task:
         return self._connection is not None and "limit" not in self._orders
 
     def _flush(self) -> Iterator[Any]:
-        stage, marks, origins, nothing = self._stage, self.marks, self.origins, frozenset[str]()
+        stage, marks, nothing = self._stage, self.marks.get, frozenset[str]()
         if not stage.boxes:
             yield from self.merged.items()
-        for key, value in self.merged.items() if stage.boxes else ():
-            block = (self._base, array.array("I", origins[key])) if stage.entry == NUMBERED else (None, origins[key])
-            yield key, (value, marks.get(key, nothing), [block] if stage.origins else [])
-        for table in (self.merged, marks, origins):
-            table.clear()
+        elif not stage.origins:
+            yield from ((key, (value, marks(key, nothing), [])) for key, value in self.merged.items())
+        elif stage.entry != NUMBERED:
+            yield from ((key, (entry[0], marks(key, nothing), [entry[1:]])) for key, entry in self.merged.items())
+        else:  # as bytes, which are far quicker to pickle than an array
+            number = self._base >> POSITION_BITS
+            for key, entry in self.merged.items():
+                value, entry[0] = entry[0], number
+                yield key, (value, marks(key, nothing), [array.array("I", entry).tobytes()])
+        self.merged.clear()
+        self.marks.clear()
 
     def _end(self, complete: bool) -> None:
         """A task that has skipped records succeeds only once the driver is known to have counted them."""

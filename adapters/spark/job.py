@@ -158,13 +158,14 @@ class Job(Session):
         self, operator: Operator, test: Callable[[Any], object], limit: int | None = None, each_key_once: bool = False
     ) -> list[Any]:
         with self.acting():
-            chosen = self.lowering.boxed(operator).filter(lambda box: test(box[0])).map(lambda box: (box[0], box[2]))
+            boxed = self.lowering.searchable(operator)
+            chosen = boxed.mapPartitions(lambda found: ((box[0], box[2]) for box in found if test(box[0])))
             if each_key_once:
                 chosen = chosen.mapPartitions(lambda found: {each[0][0]: each for each in found}.values())
             return self._bounded(chosen) if limit is None else list(chosen.take(limit))
 
     def contributors(self, operator: Operator, keys: set[Any]) -> list[tuple[Any, Any, list[Any]]]:
-        kind, boundary, most = operator.kind, self.lowering.boundary(operator), TRACED + 1
+        kind, boundary, most = operator.kind, self.lowering.kept(operator), TRACED + 1
         unpack: Any = boundary.unpack
 
         def account(pair: Any) -> tuple[Any, Any, list[Any]]:
@@ -172,7 +173,7 @@ class Job(Session):
             return key, result, list(itertools.islice(boxes.contributors(kind, pair[1]), most))
 
         with self.acting():
-            found = self._bounded(boundary.rdd.filter(lambda pair: pair[0] in keys).map(account))
+            found = self._bounded(boundary.rdd.mapPartitions(lambda pairs: (account(p) for p in pairs if p[0] in keys)))
         _check_size(sum(len(origins) for _, _, origins in found))
         return found
 

@@ -7,13 +7,14 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pyspark import cloudpickle
+from pyspark import StorageLevel, cloudpickle
 from pyspark.resultiterable import ResultIterable
 from pyspark.shuffle import get_used_memory
 
 from activedata.adapters.spark.splits import Source, Sources
 from activedata.dataflow import boxes, fusion, observers, plan, task
 from activedata.dataflow.fusion import BOXED, COMBINED, KEYED, NUMBERED, PLAIN
+from activedata.dataflow.local import BY_KEY
 from activedata.dataflow.plan import Operator
 from activedata.dataflow.session import Session
 from activedata.dataflow.task import Stage, Step
@@ -44,6 +45,7 @@ class Lowering:
         self._job = job
         self._boundaries: dict[Operator, Boundary] = {}
         self._plain: dict[Operator, Any] = {}
+        self._searchable: dict[Operator, Any] = {}
         self._ids = itertools.count(1)
 
     def plain(self, operator: Operator) -> Any:
@@ -55,6 +57,23 @@ class Lowering:
     def boxed(self, operator: Operator) -> Any:
         """The RDD of each record with its tags and its origin."""
         return self._stage(operator, BOXED, origins=True)
+
+    def searchable(self, operator: Operator) -> Any:
+        """As `boxed`. What comes after a shuffle is kept once it is computed, since one query is seldom the last."""
+        if operator not in self._searchable:
+            start, _ = self._start(operator)
+            self.kept(start)
+            boxed = self._searchable[operator] = self.boxed(operator)
+            if start.kind != plan.SOURCE:
+                boxed.persist(StorageLevel.MEMORY_AND_DISK)
+        return self._searchable[operator]
+
+    def kept(self, operator: Operator) -> Boundary:
+        """Its boundary. The results of keys, with all their origins, are kept from now on."""
+        boundary = self.boundary(operator)
+        if operator.kind in BY_KEY and not boundary.rdd.is_cached:
+            boundary.rdd.persist(StorageLevel.MEMORY_AND_DISK)
+        return boundary
 
     def boundary(self, operator: Operator) -> Boundary:
         if operator not in self._boundaries:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,12 +16,46 @@ from typing import Any
 from activedata.dataflow.findings import Record
 from activedata.dataflow.task import POSITION_BITS
 
+_BLOCK = 2**16
+_INDEXED_BYTES = 2**31
+_COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+
+
+class Lines:
+    """A local text file, with how many lines end before each block of it, so that any line is one read away."""
+
+    def __init__(self, file: str, ends: list[int]) -> None:
+        self._file, self._ends = file, ends
+        self._last: tuple[int, list[bytes]] = -1, []
+
+    @classmethod
+    def of(cls, file: str, expected: int) -> Lines | None:
+        """None if the lines are not as many, as in a file that has changed or has other line ends."""
+        with contextlib.suppress(OSError), open(file, "rb") as stream:
+            if os.fstat(stream.fileno()).st_size <= _INDEXED_BYTES and not file.endswith(_COMPRESSED):
+                ends, last = [0], b"\n"
+                while block := stream.read(_BLOCK):
+                    ends.append(ends[-1] + block.count(b"\n"))
+                    last = block[-1:]
+                return cls(file, ends) if ends[-1] + (last != b"\n") == expected else None
+        return None
+
+    def read(self, index: int) -> str:
+        block = max(bisect.bisect_left(self._ends, index) - 1, 0)  # in which the line before it ends
+        if block != self._last[0]:
+            with open(self._file, "rb") as stream:
+                stream.seek(block * _BLOCK)
+                self._last = block, (stream.read(_BLOCK) + stream.readline()).split(b"\n")
+        line = self._last[1][index - self._ends[block]].removesuffix(b"\r")
+        return line.decode("utf-8-sig" if index == 0 else "utf-8", "replace")
+
 
 class Source:
     def __init__(self, rdd: Any, first: int) -> None:
         self.rdd, self.first = rdd, first
         self.size: int = rdd.getNumPartitions()
         self.counts: dict[int, int] = {}
+        self._lines: dict[str, Lines | None] = {}
         self._splits: dict[int, tuple[str | None, int]] = {}
         self._partitions = (
             rdd._jrdd.partitions() if type(rdd._jrdd_deserializer).__name__ == "UTF8Deserializer" else None
@@ -44,6 +79,15 @@ class Source:
 
     def files(self) -> list[str]:
         return list(dict.fromkeys(file for each in range(self.size) if (file := self.split(each)[0])))
+
+    def lines(self, partition: int) -> Lines | None:
+        """Its file, if this process can read that and finds as many lines in it as Spark did."""
+        if (file := self.split(partition)[0]) is not None and file not in self._lines:
+            counts = [self.counts.get(each) for each in range(self.size) if self.split(each)[0] == file]
+            if None in counts or not self.rdd._jrdd_deserializer.use_unicode:
+                return None
+            self._lines[file] = Lines.of(file, sum(filter(None, counts)))
+        return self._lines.get(file or "")
 
     def lines_before(self, partition: int, may_read: bool) -> int | None:
         first = partition
@@ -80,9 +124,12 @@ class Sources:
             wanted[source].setdefault(partition, []).append(index)
         found = {}
         for source, indexes in wanted.items():
-            picked = source.rdd.mapPartitionsWithIndex(_picker(indexes))
             before = {partition: source.lines_before(partition, True) or 0 for partition in indexes}
-            for partition, index, record in source.rdd.ctx.runJob(picked, iter, list(indexes)):
+            near = {partition: lines for partition in indexes if (lines := source.lines(partition))}
+            picked = [(p, n, lines.read(before[p] + n)) for p, lines in near.items() for n in indexes[p]]
+            if far := [partition for partition in indexes if partition not in near]:
+                picked += source.rdd.ctx.runJob(source.rdd.mapPartitionsWithIndex(_picker(indexes)), iter, far)
+            for partition, index, record in sorted(picked, key=lambda each: each[:2]):
                 position = ((source.first + partition) << POSITION_BITS) + index
                 found[position] = Record(record, source.split(partition)[0], before[partition] + index + 1)
         return found
