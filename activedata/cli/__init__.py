@@ -10,7 +10,7 @@ COMMANDS = {
     "Look": {"show": "show", "ls": "listing", "tail": "listing", "alarms": "listing", "models": "models"},
     "Exchange": {"check": "check", "draw": "draw", "export": "export", "pnml": "pnml"},
     "Transfers": {"rsync": "wrappers", "rclone": "wrappers", "ingest": "ingest", "globus": "globus"},
-    "Surveillance": {"run": "run", "rerun": "rerun", "stuck": "stuck", "dataset": "datasets"},
+    "Surveillance": {"run": "run", "rerun": "rerun", "stuck": "stuck", "dataset": "datasets", "profile": "profile"},
     "Provenance": {"lineage": "lineage", "iql": "iql", "exec": "execute", "recall": "recalls", "debug": "debug"},
     "Custody": {"audit": "audit", "release": "release", "hold": "holds", "unhold": "holds"},
     "Report": dict.fromkeys(["create", "publish", "annotate", "link", "unlink"], "writing"),

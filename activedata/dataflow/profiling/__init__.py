@@ -10,6 +10,17 @@ from activedata.dataflow.profiling.profiles import Profile, Share, analyse, live
 from activedata.dataflow.profiling.trace import Trace
 
 __all__ = [
-    "PROFILE", "Activity", "Finding", "Profile", "Publisher", "Share", "Source", "Task", "Trace", "analyse", "live",
-    "whole", "windows"
+    "PROFILE",
+    "Activity",
+    "Finding",
+    "Profile",
+    "Publisher",
+    "Share",
+    "Source",
+    "Task",
+    "Trace",
+    "analyse",
+    "live",
+    "whole",
+    "windows",
 ]

@@ -68,4 +68,4 @@ class Publisher:
 
 
 def _text(text: str) -> str:
-    return storable(text[:_TEXT])
+    return storable(text, _TEXT)

@@ -93,8 +93,6 @@ def analyse(activities: Iterable[Activity], start: int, end: int) -> Profile:
     )
 
 
-
-
 class _Tally(Generic[K]):
     def __init__(self) -> None:
         self.critical: defaultdict[K, float] = defaultdict(float)

@@ -28,7 +28,8 @@ def report(profile: Profile, source: Source) -> Iterator[str]:
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>Critical path of {escape(source.name)}</title>'
         f'<meta name="viewport" content="width=device-width"><meta http-equiv="Content-Security-Policy" '
         f'content="{_POLICY}"><style>{style}</style>'
-        f"<p>{escape(source.name)} · {span(profile.end - profile.start)}{counts}</p><h1>{escape(profile.finding)}</h1><ul>"
+        f"<p>{escape(source.name)} · {span(profile.end - profile.start)}{counts}</p>"
+        f"<h1>{escape(profile.finding)}</h1><ul>"
     )
     yield from (f"<li>{escape(finding.text)}</li>" for finding in profile.findings[1:])
     yield "</ul>" + "".join(f"<p>{escape(warning)}</p>" for warning in source.warnings)

@@ -140,7 +140,9 @@ class Trace:
             own = sorted(work[worker], key=lambda pair: pair[1].start)
             for (earlier, a), (later, b) in pairwise(own):
                 if b.start < a.end:
-                    raise self._wrong(later, f"{quote(worker)} is still busy with line {earlier}. Make each thread a worker")
+                    raise self._wrong(
+                        later, f"{quote(worker)} is still busy with line {earlier}. Make each thread a worker"
+                    )
             for _, each in own:
                 for start, end in pairwise(moments[bisect_left(moments, each.start) : bisect_right(moments, each.end)]):
                     graph.append(replace(each, start=start, end=end))
