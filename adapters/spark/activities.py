@@ -75,6 +75,14 @@ class _Mark(msgspec.Struct, gc=False):
     note: str = ""
 
 
+class _Untimed(msgspec.Struct, gc=False):
+    """An open job whose start has no time, as in early versions of Spark. It began when its first stage did."""
+
+    stages: frozenset[int]
+    mark: _Mark
+    start: int | None = None
+
+
 class SparkLog:
     """A `Source`. Raises `InvalidInput` for what is not an event log."""
 
@@ -90,6 +98,7 @@ class SparkLog:
         self._executors: dict[str, _Executor] = {}
         self._open_jobs: set[int] = set()
         self._job_marks: list[tuple[int, _Mark]] = []
+        self._untimed: dict[int, _Untimed] = {}
         self._holes = 0
 
     def close(self) -> None:
@@ -156,7 +165,7 @@ class SparkLog:
         stage = known[1] if known else self._stage(event.stage_id, event.stage_attempt_id)
         self._tasks[info.task_id] = event, stage
         if not known:
-            self._tick(info.launch_time)
+            self._date_jobs(event.stage_id, self._tick(info.launch_time))
         if outcome is not None:
             finish = self._tick(info.finish_time)
             self.counts["tasks"] += 1
@@ -171,7 +180,15 @@ class SparkLog:
     def _on_stage(self, info: StageInfo) -> None:
         stage = self._stage(info.stage_id, info.stage_attempt_id)
         stage.end = self._tick(info.completion_time)
+        if info.submission_time:
+            self._date_jobs(info.stage_id, self._tick(info.submission_time))
         stage.awaited_all = not stage.failed if info.failure_reason else stage.succeeded < info.number_of_tasks
+
+    def _date_jobs(self, stage: int, time: int) -> None:
+        """A stage's submission may be logged only at its end. Until then, its first launch stands in."""
+        for job in self._untimed.values():
+            if stage in job.stages and (job.start is None or time < job.start):
+                job.start = time
 
     def _on_job(self, event: JobEvent) -> None:
         job = event.job_id
@@ -179,10 +196,14 @@ class SparkLog:
         if event.job_result is None:
             self._open_jobs.add(job)
             time, mark = event.submission_time, _Mark(_JOB_START, DRIVER, note=f"before job {job}")
+            if not time:
+                self._untimed[job] = _Untimed(event.stage_ids, mark)
         else:
             self._holes += job not in self._open_jobs
             self.counts["failed_jobs"] += event.job_result.result != "JobSucceeded"
             self._open_jobs.discard(job)
+            if (untimed := self._untimed.pop(job, None)) and untimed.start:
+                self._job_marks.append((untimed.start, untimed.mark))
             time, mark = event.completion_time, _Mark(_JOB_END, "scheduling", note=f"at the end of job {job}")
         if time:
             self._job_marks.append((self._tick(time), mark))
@@ -227,9 +248,9 @@ class SparkLog:
         attempts = sorted(self._attempts(), key=lambda attempt: attempt.launch)
         self._seat(attempts)
         graph: list[Activity] = []
-        last = "after the last job" if self._has_ended else "at the end of the log"
+        last = "after the last job, when it may have been idle" if self._has_ended else "at the end of the log"
         marks = {self.clock: _Mark(_HORIZON, DRIVER, note=last)}
-        for time, mark in self._job_marks:
+        for time, mark in self._job_marks + [(job.start, job.mark) for job in self._untimed.values() if job.start]:
             if time not in marks or mark.rank < marks[time].rank:
                 marks[time] = mark
         result, used = _Mark(_RESULT, ""), set()

@@ -68,6 +68,7 @@ class StageInfo(Shape, frozen=True):
     stage_id: int
     stage_attempt_id: int = 0
     number_of_tasks: int = 0
+    submission_time: int | None = None
     completion_time: int | None = None
     failure_reason: str | None = None
 
@@ -78,6 +79,7 @@ class StageEnd(Shape, frozen=True):
 
 class JobEvent(Shape, frozen=True):
     job_id: int
+    stage_ids: frozenset[int] = field(name="Stage IDs", default=frozenset())
     submission_time: int | None = None
     completion_time: int | None = None
     job_result: _Outcome | None = None
