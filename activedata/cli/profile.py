@@ -78,6 +78,8 @@ def profile(
                     _show_window(part, source)
         else:
             run = whole(source)
+            if isinstance(source, Trace) and source.start is None:
+                raise InvalidInput(f"The trace {quote(log)} has no whole line. To wait for some, add --follow.")
             if ad is not None:
                 for part in windows(run, window) if window else [run]:
                     send(part)

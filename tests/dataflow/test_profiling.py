@@ -87,6 +87,19 @@ def test_a_wrong_trace_is_refused(tmp_path, lines, complaint):
         profile(trace(tmp_path, *lines))
 
 
+@pytest.mark.parametrize(("text", "complaint"), [("", "has no whole line"), ('{"wroker": "a"}\n', "`wroker`")])
+def test_a_file_named_as_a_trace_is_refused_as_one(tmp_path, text, complaint):
+    (tmp_path / "run.jsonl").write_text(text)
+    assert complaint in Terminal().error("profile", tmp_path / "run.jsonl", status=2)
+
+
+def test_a_trace_may_come_from_a_data_frame(tmp_path):
+    rows = [line("a", n, n + 1, stage=3.0, task=float(n), bytes=None, records=2.0) for n in range(2)]
+    run = profile(trace(tmp_path, *rows, line("a", 2, 12, stage=3, task=2.0, activity="read", to=None)))
+    assert run.finding.endswith("ran 10× the median (task 2, 10.0 s), mostly in read")
+    assert list(run.by_stage) == ["3"]
+
+
 def test_bottlenecks_are_published_when_they_change_and_only_once(ad, tmp_path):
     mixed = [line("a", 3 + n / 4, 3.25 + n / 4, stage=n) for n in range(4)]
     run = profile(trace(tmp_path, line("a", 0, 2, stage="x"), line("a", 2, 3, stage="y"), *mixed))

@@ -15,7 +15,7 @@ K = TypeVar("K")
 
 _FINDINGS = 5
 _LEAST = 0.02
-"""The share below which only a first finding is told."""
+"""The share below which only the first finding, and the first stage, are told."""
 _OUTLIER = 2.0
 """How many times the median makes a task stand out."""
 _DOMINANT = 0.4
@@ -43,9 +43,12 @@ def findings(critical: Critical) -> list[Finding]:
         stage = pair[0].stage
         groups[stage, pair[0].kind if stage is None else ""].append(pair)
     totals = {key: sum(share for _, share in group) for key, group in groups.items()}
+    ranked = sorted(totals, key=lambda key: -totals[key])[:_FINDINGS]
+    # A shell that was left open dwarfs its jobs, which are still what the reader came for.
+    first_stage = next((key for key in ranked if key[0] is not None), None)
     found = []
-    for rank, key in enumerate(sorted(totals, key=lambda key: -totals[key])[:_FINDINGS]):
-        if rank == 0 or totals[key] >= _LEAST:
+    for rank, key in enumerate(ranked):
+        if rank == 0 or key == first_stage or totals[key] >= _LEAST:
             name, kind = key
             group, total = groups[key], totals[key]
             found.append(_outside(kind, group, total) if name is None else _within(name, group, total))
@@ -56,7 +59,7 @@ def _outside(kind: str, group: Critical, total: float) -> Finding:
     longest, _ = max(group, key=lambda pair: pair[1])
     subject = "the driver's own work" if kind == DRIVER else kind
     text = (
-        f"{subject} is {total:.0%} of the critical path; its longest stretch is "
+        f"{subject} is {_percent(total)} of the critical path; its longest stretch is "
         f"{span(longest.end - longest.start)} {longest.note or f'on {longest.worker}'}"
     )
     return Finding(kind, subject, total, text, worker=longest.worker)
@@ -77,8 +80,18 @@ def _within(stage: str, group: Critical, total: float) -> Finding:
         cause, why = "failure", f"{failed / total:.0%} of that went on attempts that failed"
     elif tasks and tasks[task := _largest(tasks)] >= _DOMINANT * total and (verdict := _outlier(task)):
         (cause, why), worker = verdict, task.place
+        if cause == "straggler" and (phase := _main_phase(task, group)) not in (None, "compute"):
+            why += f", mostly in {phase}"
     subject = f"stage {stage}"
-    return Finding(cause, subject, total, f"{subject} is {total:.0%} of the critical path; {why}", stage, worker)
+    return Finding(cause, subject, total, f"{subject} is {_percent(total)} of the critical path; {why}", stage, worker)
+
+
+def _main_phase(task: Task, group: Critical) -> str | None:
+    phases: defaultdict[str, float] = defaultdict(float)
+    for activity, share in group:
+        if activity.task is task:
+            phases[activity.kind] += share
+    return phase if phases[phase := _largest(phases)] > sum(phases.values()) / 2 else None
 
 
 def _outlier(task: Task) -> tuple[str, str] | None:
@@ -100,6 +113,10 @@ def _outlier(task: Task) -> tuple[str, str] | None:
 
 def _largest(shares: dict[K, float]) -> K:
     return max(shares, key=shares.__getitem__)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share > 0.005 else "under 1%"
 
 
 def _times(ratio: float) -> str:

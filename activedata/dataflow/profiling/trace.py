@@ -19,19 +19,20 @@ from activedata.errors import InvalidInput, quote
 
 _LONGEST_LINE = 1 << 20
 _Seconds = Annotated[float, msgspec.Meta(ge=-1e11, le=1e11)]
-_Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
+_Count = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+_Name = str | int | float
 
 
 class _Line(msgspec.Struct, forbid_unknown_fields=True):
-    worker: str | int
+    worker: _Name
     start: _Seconds
     end: _Seconds
     activity: str | None = None
-    to: str | int | None = None
-    stage: str | int | None = None
-    task: str | int | None = None
-    bytes: _Count = 0
-    records: _Count = 0
+    to: _Name | None = None
+    stage: _Name | None = None
+    task: _Name | None = None
+    bytes: _Count | None = None
+    records: _Count | None = None
 
 
 class _Entry(NamedTuple):
@@ -43,16 +44,20 @@ class _Entry(NamedTuple):
 _decode = msgspec.json.Decoder(_Line).decode
 
 
+def _name(value: _Name) -> str:
+    """A data frame writes 3 as 3.0 in a column that has nulls."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def is_trace(path: str | os.PathLike[str]) -> bool:
-    """Whether it is meant as one: it opens with an object that names a worker, or is a blank file named *.jsonl."""
+    """Whether it is meant as one: its first line is no Spark event, and names a worker or is in a *.jsonl."""
     try:
         with open(path, "rb") as file:
             head = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]
     except OSError:
         return False
-    if not head:
-        return Path(path).suffix == ".jsonl"
-    return head.startswith(b"{") and b'"worker"' in head and b'"Event"' not in head
+    is_named = Path(path).suffix.lower() in (".jsonl", ".ndjson")
+    return b'"Event"' not in head and (is_named or (head.startswith(b"{") and b'"worker"' in head))
 
 
 class Trace:
@@ -102,15 +107,15 @@ class Trace:
                 yield
 
     def _take(self, number: int, line: _Line) -> None:
-        start, end, worker = round(line.start * SECOND), round(line.end * SECOND), str(line.worker)
+        start, end, worker = round(line.start * SECOND), round(line.end * SECOND), _name(line.worker)
         if end < start:
             raise self._wrong(number, f"it ends at {line.end}, before it starts at {line.start}")
         self.start = start if self.start is None else min(self.start, start)
         self.clock = end if self.clock is None else max(self.clock, end)
-        to = worker if line.to is None else str(line.to)
+        to = worker if line.to is None else _name(line.to)
         kind = line.activity or ("compute" if to == worker else "message")
         if kind != "waiting" and (end > start or to != worker):
-            stage = None if line.stage is None else str(line.stage)
+            stage = None if line.stage is None else _name(line.stage)
             self._tasks += line.task is not None
             self._entries.append(_Entry(number, line, Activity(worker, to, start, end, kind, stage)))
 
@@ -126,8 +131,10 @@ class Trace:
         peers: defaultdict[str | None, list[Size]] = defaultdict(list)
         for number, line, each in self._entries:
             if line.task is not None:
-                peers[each.stage].append(size := Size(each.end - each.start, line.bytes, line.records))
-                each = replace(each, task=Task(f"task {line.task}", each.worker, size, peers[each.stage]))
+                peers[each.stage].append(
+                    size := Size(each.end - each.start, int(line.bytes or 0), int(line.records or 0))
+                )
+                each = replace(each, task=Task(f"task {_name(line.task)}", each.worker, size, peers[each.stage]))
             times[each.worker].add(each.start)
             times[each.to].add(each.end)
             if each.to == each.worker:
@@ -148,7 +155,7 @@ class Trace:
                     graph.append(replace(each, start=start, end=end))
                     covered.add(end)
             graph += [
-                Activity(worker, worker, start, end, "unknown")
+                Activity(worker, worker, start, end, "unknown", note=f"on {worker}, in a gap that no message ends")
                 for start, end in pairwise(moments)
                 if end not in covered and (worker, end) not in arrivals
             ]

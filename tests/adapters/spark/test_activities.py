@@ -62,6 +62,29 @@ def test_a_core_given_away_before_its_result_is_logged_is_not_scheduling(profile
     assert set(run.by_worker) == {"driver", "executor 1 core 0"}
 
 
+@pytest.mark.parametrize(("kept", "driver"), [(7, 0.8), (6, 0.8), (4, 0.9)], ids=["ended", "open", "stage open"])
+def test_a_job_without_times_starts_with_its_first_stage(profile, kept, driver):
+    def stage(number, submitted):
+        times = {"Submission Time": EPOCH + submitted, "Completion Time": EPOCH + 1000}
+        return event("StageCompleted", Stage_Info={"Stage ID": number, **times})
+
+    events = [
+        event("ApplicationStart", Timestamp=EPOCH),
+        event("JobStart", Job_ID=0, Stage_IDs=[0, 1]),
+        *task(0, 0, 900, 1000),
+        stage(1, 850),
+        stage(0, 800),
+        event("JobEnd", Job_ID=0, Job_Result={"Result": "JobSucceeded"}),
+    ]
+    assert profile(*events[:kept]).by_activity["driver"].critical == pytest.approx(driver)
+
+
+def test_an_idle_shell_does_not_hide_its_job(profile):
+    run = profile(*job(0, 0, 100, *task(0, 0, 1, 99)), event("ApplicationEnd", Timestamp=EPOCH + 60_000))
+    assert run.finding.endswith("after the last job, when it may have been idle")
+    assert run.findings[1].text.startswith("stage 0 is under 1% of the critical path")
+
+
 def test_the_loser_of_a_speculation_is_off_the_path(profile):
     loser, winner = task(0, 0, 1, 1500, reason="TaskKilled"), task(1, 0, 900, 1000, "2", speculative=True)
     run = profile(*job(0, 0, 1001, *loser, *winner), *job(1, 1600, 1700, *task(2, 1, 1601, 1699)))
