@@ -27,11 +27,12 @@ def _events(profile: Profile, name: str) -> Iterator[dict[str, Any]]:
         yield {"ph": "M", "name": "thread_name", "pid": _WORK, "tid": tid, "args": {"name": worker}}
     for index, (each, share) in enumerate(zip(profile.graph.activities, profile.graph.shares, strict=True)):
         args = {"critical_participation": share, "stage": each.stage, "task": each.task and each.task.name}
+        args = {key: value for key, value in args.items() if value is not None}
         event = {"name": each.kind, "cat": "critical" if share else "other", "ts": each.start - profile.start}
         if each.to == each.worker:
             where = {"pid": _WORK, "tid": threads[each.worker]}
             yield {**event, **where, "ph": "X", "dur": each.end - each.start, "args": args}
         else:
-            event |= {"pid": _MESSAGES, "tid": _MESSAGES, "id": index}
+            event |= {"pid": _MESSAGES, "tid": _MESSAGES, "id": hex(index + 1)}
             yield {**event, "ph": "b", "args": {**args, "from": each.worker, "to": each.to}}
             yield {**event, "ph": "e", "ts": each.end - profile.start}

@@ -9,19 +9,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from html import escape
 from importlib import resources
-from itertools import cycle, islice
+from itertools import count, cycle, islice
 
-from activedata.dataflow.profiling.activities import Activity, Source, span
+from activedata.dataflow.profiling.activities import DRIVER, SECOND, Activity, Source, span
 from activedata.dataflow.profiling.profiles import Profile, Share, windows
 
-_COLOURS = "#4477c4 #e9a23b #3fa58b #9a6fc9 #5fb8dd #a3a948 #d98ab0 #8c6d54 #7d8797".split()  # noqa: SIM905
+_COLOURS = "#4477c4 #e9a23b #3fa58b #9a6fc9 #5fb8dd #a3a948 #d98ab0 #8c6d54 #7d8797 #2f6f73 #d4c38a #6b4a8a".split()  # noqa: SIM905
+_USUAL = dict(zip(("compute", DRIVER, "shuffle write", "deserialize", "fetch wait"), _COLOURS, strict=False))
+"""These keep their colours, so that two reports can be compared."""
 _LEFT, _WIDTH, _LANE, _CHART = 170, 960, 26, 120
 _LANES, _ROWS, _WINDOWS = 32, 12, 60
+_UNITS = (3600 * SECOND, "h"), (60 * SECOND, "min"), (SECOND, "s"), (1000, "ms"), (1, "µs")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def report(profile: Profile, source: Source) -> Iterator[str]:
-    colours = dict(zip(profile.by_activity, cycle(_COLOURS)))
+    taken = {_USUAL.get(kind) for kind in profile.by_activity}
+    spare = cycle([colour for colour in _COLOURS if colour not in taken])
+    colours = {kind: _USUAL.get(kind) or next(spare) for kind in profile.by_activity}
     style = resources.files(__package__).joinpath("report.css").read_text()
     counts = "".join(f" · {name.replace('_', ' ')}: {number:,}" for name, number in source.counts.items() if number)
     yield (
@@ -38,14 +43,18 @@ def report(profile: Profile, source: Source) -> Iterator[str]:
             f'<span class="key"><i style="background:{colour}"></i>{escape(kind)}</span>'
             for kind, colour in islice(colours.items(), 2 * _ROWS)
         )
-        yield f"<section><h2>Timeline</h2><p>A red line marks the critical path. A gap is waiting.</p><p>{legend}</p>"
+        yield (
+            "<section><h2>Timeline</h2><p>A red line marks the critical path, and is fainter where there are several. "
+            f"A gap is waiting.</p><p>{legend}</p>"
+        )
         yield from _timeline(profile, colours)
         yield "</section><section><h2>Critical participation, window by window</h2>"
         yield from _chart(profile, colours)
         yield "</section>"
     yield '<div class="tables">'
     for by, table in profile.tables.items():
-        yield from _table("worker pair" if by == "pair" else by, table)
+        if table:
+            yield from _table("worker pair" if by == "pair" else by, table)
     yield "</div></html>\n"
 
 
@@ -59,10 +68,14 @@ def _table(by: str, table: dict[str, Share]) -> Iterator[str]:
 
 def _axis(profile: Profile, height: int, label: str) -> Iterator[str]:
     yield f'<svg viewBox="0 0 {_LEFT + _WIDTH} {height + 20}" role="img" aria-label="{label}">'
-    for tick in range(5):
-        x, anchor = _LEFT + _WIDTH * tick // 4, "end" if tick == 4 else "middle"
+    length = profile.end - profile.start
+    unit, name = next(pair for pair in _UNITS if length >= 4 * pair[0] or pair is _UNITS[-1])
+    step = next(digit * 10**power for power in count() for digit in (1, 2, 5) if 8 * digit * 10**power * unit > length)
+    for tick in range(0, length // unit + 1, step):
+        x = _LEFT + _WIDTH * tick * unit // length
+        anchor = "end" if x > _LEFT + _WIDTH - 30 else "middle"
         yield f'<line x1="{x}" x2="{x}" y2="{height}"/><text x="{x}" y="{height + 15}" text-anchor="{anchor}">'
-        yield f"{span((profile.end - profile.start) * tick / 4)}</text>"
+        yield f"{tick:,} {name}</text>"
 
 
 def _timeline(profile: Profile, colours: dict[str, str]) -> Iterator[str]:
