@@ -75,7 +75,7 @@ class Row:
 
 
 def outline(steps: Iterable[Step], fold: bool = True) -> Iterator[Row]:
-    """The rows below the start, from top to bottom."""
+    """The rows below the start, from top to bottom. To `fold` also leaves out a run's own jobs, stages and tasks."""
     below: defaultdict[Step | None, list[Step]] = defaultdict(list)
     placed: set[Step] = set()
     for step in steps:
@@ -84,7 +84,12 @@ def outline(steps: Iterable[Step], fold: bool = True) -> Iterator[Row]:
             below[step.via if step.via.via else None].append(step)
             step = step.via
 
+    def is_inner(step: Step) -> bool:
+        return _is_working_part(step) and all(map(is_inner, below.get(step, ())))
+
     def rows(siblings: list[Step], guides: tuple[bool, ...]) -> list[Row]:
+        if fold and guides:
+            siblings = [step for step in siblings if not is_inner(step)]
         groups = _folded(siblings) if fold else [([step], None) for step in siblings]
         kept = guides[1 - _LEVELS :]
         return [Row(*group, (*kept, number < len(groups))) for number, group in enumerate(groups, 1)][::-1]
@@ -99,6 +104,14 @@ def title(step: Step) -> str | None:
     """What to call a run, whose id says nothing."""
     name = step.item.facts.get("job") if step.process and step.item else None
     return name if isinstance(name, str) else None
+
+
+def _is_working_part(step: Step) -> bool:
+    """A process within one of another kind, as an engine's job is within its run."""
+    whole = step.via
+    return (
+        step.relation == "part" and step.process and whole is not None and whole.process and whole.ref[0] != step.ref[0]
+    )
 
 
 def _folded(steps: list[Step]) -> list[tuple[list[Step], VersionRef | str | None]]:
