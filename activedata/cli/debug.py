@@ -62,7 +62,8 @@ def _chosen(ad: Client, id: str | None, job: str | None) -> Item:
 
 def _show(item: Item) -> None:
     facts = item.facts
-    place = ", line ".join(str(facts[name]) for name in ("file", "line") if name in facts)
+    number = f"{'line' if 'file' in facts else 'record'} {facts['line']}" if "line" in facts else None
+    place = ", ".join(str(part) for part in (facts.get("file"), number) if part)
     click.secho(safe(f"{facts.get('job')} is paused at {facts.get('operator')}"), bold=True)
     rows = {"record": facts.get("record"), "error": facts.get("error"), "code": facts.get("code"), "input": place}
     for name, value in (rows | {"tags": ", ".join(sorted(item.tags)), "id": item.id}).items():

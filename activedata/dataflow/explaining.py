@@ -18,7 +18,7 @@ from activedata.dataflow.findings import Record
 from activedata.dataflow.likeness import alike, missing
 from activedata.dataflow.local import Node, Run
 from activedata.dataflow.plan import Operator
-from activedata.dataflow.session import Session
+from activedata.dataflow.queries import Queries
 from activedata.dataflow.task import shorten
 
 Key = tuple[int, Any]
@@ -38,9 +38,9 @@ def values(sources: Sources) -> dict[int, dict[int, Any]]:
 
 
 class Search:
-    def __init__(self, job: Session, last: Operator) -> None:
-        self.nodes = local.nodes(last)
-        self._job, self._last = job, last
+    def __init__(self, queries: Queries, last: Operator) -> None:
+        self.nodes = local.nodes(last, lambda each: queries.functions(each, detached=True))
+        self._queries, self._last = queries, last
         self._operators = {each.id: each for each in last.upstream()}
         self._records: dict[int, Record] = {}
         self._results: defaultdict[int, dict[Any, Any]] = defaultdict(dict)
@@ -89,10 +89,10 @@ class Search:
             origins, latest = list[Any](), max(keys)  # so that each shuffle is read once
             asked = keys.pop(latest)
             self._contributors |= {(latest, key): [] for key in asked}
-            for key, result, contributors in self._job.contributors(self._operators[latest], asked):
+            for key, result, contributors in self._queries.contributors(self._operators[latest], asked):
                 self._results[latest][key], self._contributors[latest, key] = result, contributors
                 origins += contributors
-        self._records |= self._job.records(positions.difference(self._records))
+        self._records |= self._queries.records(positions.difference(self._records))
         if undecided := self._contributors.keys() - self._chosen.keys():
             real = local.run(self.nodes, values(self._sources(self._records)), self._results)
             nodes = {node.id: node for node in self.nodes}
@@ -149,7 +149,7 @@ class Search:
     def _mend_results(self, node: Node, keys: set[Any], replay: Run) -> list[Any]:
         real = self._results[node.id]
         if unknown := keys.difference(real):
-            found = self._job.origins(self._operators[node.id], lambda pair: pair[0] in unknown)
+            found = self._queries.origins(self._operators[node.id], lambda pair: pair[0] in unknown)
             real = real | dict(pair for pair, _ in found)
         made = dict(row.record for row in replay.rows[node.id])
         astray = [(node.id, key) for key in keys if key in real and not alike(made.get(key, _ABSENT), real[key])]
@@ -165,7 +165,7 @@ class Search:
             keyed = replay.keyed[node.id]
             if keeps and (alone := {key for key in keys if keyed[key][side] and not keyed[key][1 - side]}):
                 other = self._operators[node.inputs[1 - side]]
-                found = self._job.origins(other, lambda pair, alone=alone: pair[0] in alone, each_key_once=True)  # type: ignore[misc]
+                found = self._queries.origins(other, lambda pair, alone=alone: pair[0] in alone, each_key_once=True)  # type: ignore[misc]
                 partners |= {pair[0]: origin for pair, origin in found}
                 self._settled.update((node.id, key) for key in alone)
         return list(partners.values())
@@ -186,7 +186,7 @@ class Search:
 
     def _sources(self, positions: Iterable[int]) -> Sources:
         chosen = sorted(positions)
-        spans = {id: self._job.span(each) for id, each in self._operators.items() if each.kind == plan.SOURCE}
+        spans = {id: self._queries.span(each) for id, each in self._operators.items() if each.kind == plan.SOURCE}
         return {id: {each: self._records[each] for each in chosen if each in span} for id, span in spans.items()}
 
     def _unsteady(self, what: str, replay: Run, sources: Sources) -> NotDeterministic:

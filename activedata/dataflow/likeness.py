@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -40,6 +41,10 @@ def _by_parts(a: Any, b: Any) -> bool:
         return a.keys() == b.keys() and all(alike(value, b[key]) for key, value in a.items())
     if _is_bag(a) and _is_bag(b):
         return len(a) == len(b) and not missing(a, b)
+    if type(a) is type(b) and dataclasses.is_dataclass(type(a)):
+        return all(
+            alike(getattr(a, each.name), getattr(b, each.name)) for each in dataclasses.fields(a) if each.compare
+        )
     if type(a) is type(b) and a.__eq__(b) is NotImplemented and hasattr(a, "__dict__"):
         return alike(vars(a), vars(b))
     return False

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from activedata import InvalidInput
 from activedata.dataflow import plan
-from activedata.dataflow.plan import Operator
+from activedata.dataflow.plan import Functions, Operator
 
 SUBTRACT = "subtract"
 BY_KEY = frozenset({plan.AGGREGATE, plan.GROUP, plan.COGROUP})
@@ -28,7 +28,7 @@ class Node(NamedTuple):
     kind: str
     title: str
     inputs: tuple[int, ...]
-    functions: tuple[Callable[..., Any], ...]
+    functions: Functions
     outer: tuple[bool, ...] = ()
     """For each input of a join or a subtraction, whether its pairs come out when the other has none of their key."""
 
@@ -48,6 +48,11 @@ Sides = list[list[Row]]
 class Group(list[Any]):
     """The values of one key, in an order that means nothing."""
 
+    @property
+    def data(self) -> list[Any]:
+        """As Spark's own group has."""
+        return list(self)
+
 
 class Run(NamedTuple):
     rows: dict[int, list[Row]]
@@ -55,7 +60,7 @@ class Run(NamedTuple):
     keyed: dict[int, dict[Any, Sides]]
 
 
-def nodes(last: Operator) -> list[Node]:
+def nodes(last: Operator, functions_of: Callable[[Operator], Functions]) -> list[Node]:
     """Raises `InvalidInput` if the plan has an operator that only its engine can run."""
     found = []
     for each in last.upstream():
@@ -67,7 +72,7 @@ def nodes(last: Operator) -> list[Node]:
             kind = SUBTRACT
         elif kind in plan.AGENTS or kind == plan.REKEY:  # a sniffer that skips is a filter of the debugger's own
             kind = plan.PASS
-        functions = each.functions if kind in plan.NARROW or kind == plan.AGGREGATE else ()
+        functions = functions_of(each) if kind in plan.NARROW or kind == plan.AGGREGATE else ()
         found.append(Node(each.id, kind, str(each), tuple(one.id for one in each.inputs), functions, outer))
     return found
 
@@ -115,8 +120,9 @@ def fresh(value: Any) -> Any:
 
 def _narrow(node: Node, rows: list[Row]) -> Iterator[Row]:
     kind, [function] = node.kind, node.functions
-    for record, origin, trail in rows:
+    for given, origin, trail in rows:
         try:
+            record = fresh(given)  # other operators may read it too
             if kind == "filter":
                 made = [record] if function(record) else []
             elif kind in ("map", "flat_map"):

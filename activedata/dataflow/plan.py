@@ -13,6 +13,7 @@ from typing import Any, Literal
 import attrs
 
 OnCrash = Literal["fail", "skip", "pause"]
+Functions = tuple[Callable[..., Any], ...]
 
 SOURCE = "source"
 NARROW = frozenset({"map", "filter", "flat_map", "map_values", "flat_map_values"})
@@ -58,7 +59,7 @@ class Operator:
     """As the user called it, such as "reduceByKey"."""
     site: Site
     inputs: tuple[Operator, ...] = ()
-    functions: tuple[Callable[..., Any], ...] = ()
+    functions: Functions = ()
     options: Mapping[str, Any] = attrs.field(factory=dict)
     on_crash: OnCrash = "fail"
     aside: bool = False
@@ -86,6 +87,11 @@ class Operator:
     def is_fused(self) -> bool:
         return self.kind in NARROW or self.kind in AGENTS
 
+    @property
+    def uncached(self) -> Operator:
+        """Caching changes a dataset in place, so what was made from it earlier reads the operator beneath."""
+        return self.inputs[0] if self.options.get("keeps") else self
+
     def upstream(self) -> list[Operator]:
         """This one and all that it depends on, each after its inputs."""
         found, fringe = {self}, [self]
@@ -97,7 +103,10 @@ class Operator:
 
 
 def twin(
-    last: Operator, swaps: Mapping[Operator, Operator], on_crash: OnCrash | None = None
+    last: Operator,
+    swaps: Mapping[Operator, Operator],
+    functions: Callable[[Operator], Functions],
+    on_crash: OnCrash | None = None,
 ) -> dict[Operator, Operator]:
     """A copy of the plan to run aside, less its agents, with others in the place of some operators.
 
@@ -112,5 +121,7 @@ def twin(
             copies[operator] = inputs[0]
         else:
             manner = on_crash or ("fail" if operator.on_crash == "fail" else "skip")
-            copies[operator] = attrs.evolve(operator, inputs=inputs, on_crash=manner, aside=True)
+            copies[operator] = attrs.evolve(
+                operator, inputs=inputs, functions=functions(operator), on_crash=manner, aside=True
+            )
     return copies

@@ -12,8 +12,9 @@ from typing import Any, Self
 
 from activedata import Client, InvalidInput
 from activedata.dataflow.coordinator import Coordinator, Verdict
-from activedata.dataflow.findings import Attempt, Findings, Record, Suspect
+from activedata.dataflow.findings import Attempt, Findings, Suspect
 from activedata.dataflow.plan import OnCrash, Operator, Site
+from activedata.dataflow.queries import Queries
 from activedata.dataflow.suspects import Registry
 from activedata.dataflow.task import Line, shorten
 from activedata.errors import quote
@@ -30,6 +31,7 @@ class Session:
 
     engine = ""
     """The name of the engine's Python package."""
+    queries: Queries
 
     def __init__(
         self,
@@ -146,15 +148,14 @@ class Session:
             yield
         except Exception as error:
             coordinator.settle(_SETTLE)
-            if culprit := self._marked(error) or next(iter(coordinator.crashes), None) or self._hunt(error):
+            if culprit := self._marked(error) or self._hunt(error):
                 self.blame(error, culprit)
             raise
         else:
             coordinator.settle(_SETTLE)
             self._check_tables()
         finally:
-            if self._registry is not None:
-                self._registry.place(lambda suspect: self._located([suspect]))
+            self._place_suspects()
 
     def blame(self, error: BaseException, culprit: Suspect) -> None:
         self._located([culprit])
@@ -191,38 +192,6 @@ class Session:
     def counted(self, stage: int, partition: int, records: int) -> None:
         raise NotImplementedError
 
-    # What an engine does for the tools.
-
-    def collect(self, operator: Operator, limit: int | None = None, tagged: bool = False) -> list[Any]:
-        """Its records: all, the first few, or those that have a tag."""
-        raise NotImplementedError
-
-    def count(self, operator: Operator) -> int:
-        raise NotImplementedError
-
-    def partitions(self, operator: Operator) -> int:
-        raise NotImplementedError
-
-    def source_of(self, records: list[Any]) -> Operator:
-        raise NotImplementedError
-
-    def origins(
-        self, operator: Operator, test: Callable[[Any], object], limit: int | None = None, each_key_once: bool = False
-    ) -> list[tuple[Any, Any]]:
-        """Its records that pass the test, each with its origin. Of pairs, a few of each key may do."""
-        raise NotImplementedError
-
-    def contributors(self, operator: Operator, keys: set[Any]) -> list[tuple[Any, Any, list[Any]]]:
-        """Each of those keys, with its result and the origins of all that went into it."""
-        raise NotImplementedError
-
-    def records(self, positions: Iterable[int]) -> dict[int, Record]:
-        raise NotImplementedError
-
-    def span(self, source: Operator) -> range:
-        """The positions that its records may have."""
-        raise NotImplementedError
-
     def file_versions(self, files: Iterable[str]) -> dict[str, tuple[str, str, int]]:
         """Those of the files that the job is recorded to have read."""
         if self._registry is not None:
@@ -239,23 +208,28 @@ class Session:
         raise NotImplementedError
 
     def _account_for(self, error: BaseException | None) -> None:
-        """A table's actions run outside `acting`, so their crashes are told at the end, even those that were caught."""
+        """Some actions, such as a table's, run outside `acting`. So crashes are told at the end, even if caught."""
         is_news = not hasattr(error, _CULPRIT)
         if isinstance(error, Exception) and is_news and (culprit := self._marked(error) or self._search(error)):
             self.blame(error, culprit)
         for each in self._findings.culprits:
             if each.mark:
                 self.found("crash", each)
+        self._place_suspects()
+
+    def _place_suspects(self) -> None:
+        if self._registry is not None:
+            self._registry.place(lambda suspect: self._located([suspect]))
 
     def _search(self, error: Exception) -> Suspect | None:
         """The record behind an error that leaves the block with no task's report of it."""
         return None
 
     def _marked(self, error: Exception) -> Suspect | None:
-        """The crash that this very error tells of, and not one that was caught earlier."""
-        marked = [each for each in self.coordinator.crashes if each.mark]
-        text = str(error) if marked else ""
-        return next((each for each in reversed(marked) if each.mark in text), None)
+        """The crash that this very error tells of, and not one that was caught earlier or that a retry got past."""
+        crashes = list(self.coordinator.crashes)
+        text = str(error) if crashes else ""
+        return next((each for each in reversed(crashes) if each.mark in text), None)
 
     def _file_item(self, file: str) -> tuple[str, str]:
         raise NotImplementedError
@@ -282,7 +256,7 @@ class Session:
         for name, operator in self._observers.items():
             if (test := operator.options.get("test")) is not None:
                 result, whole = self._observation(operator)
-                if whole and whole == self.partitions(operator) and not test(result):
+                if whole and whole == self.queries.partitions(operator) and not test(result):
                     seen = {"shown": shorten(result), "whole": self.line.dumps(result), "tags": frozenset([name])}
                     if self._findings.sample(operator, suspect := Suspect.of(operator, "table", seen)):
                         self.found("send", suspect)

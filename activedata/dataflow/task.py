@@ -41,6 +41,15 @@ class Tagged(NamedTuple):
     tags: Tags
 
 
+class Idle:
+    """Takes the place of an engine's accumulator in a replay, which must not add to the job's."""
+
+    def add(self, term: object) -> Idle:
+        return self
+
+    __iadd__ = add
+
+
 class Step(NamedTuple):
     id: int
     kind: str
@@ -73,19 +82,25 @@ class Line(NamedTuple):
         with contextlib.suppress(Exception):
             seen["whole"] = whole if len(whole := self.dumps(record)) <= WHOLE_BYTES else None
         if error is not None:
-            seen["error"] = traceback.format_exception_only(error)[0].strip()[:2_000]
+            lines = traceback.format_exception_only(error)  # a syntax error quotes its source first, indented
+            seen["error"] = next((line for line in lines if not line.startswith(" ")), "").strip()[:2_000]
             frames = [each for each in traceback.extract_tb(error.__traceback__) if "activedata" not in each.filename]
             seen["traceback"] = "".join(traceback.format_list(frames))[-4_000:]
         return seen
 
     def blame(self, id: int, title: str, record: Any, error: Exception) -> None:
         """Reports a crash that happens outside any stage's loop, as when partial results are merged."""
-        seen = self.sighting(record, error)
-        error.add_note(f"{title} failed on {seen['shown']}")
+        seen = _noted(error, title, self.sighting(record, error), "")
         if connection := self.connect():
             with connection, contextlib.suppress(OSError, EOFError):
                 connection.send(("crash", id, seen))
                 connection.recv()
+
+
+def _noted(error: Exception, title: str, seen: dict[str, Any], note: str) -> dict[str, Any]:
+    """The mark comes back in the engine's error, and so tells which of the tasks' crashes that error is."""
+    error.add_note(text := f"{title} failed on {seen['shown']}. {note}".strip())
+    return seen | {"note": note, "mark": text.splitlines()[0]}
 
 
 def shorten(record: Any) -> str:
@@ -175,8 +190,7 @@ class Task:
                     self._orders.get("limit", "It cannot be quarantined: the driver is out of reach."),
                 )
             if verdict == "fail":
-                error.add_note(f"{step.title} failed on {seen['shown']}. {detail}".strip())
-                self._ask("crash", step.id, seen | {"note": detail})
+                self._ask("crash", step.id, _noted(error, step.title, seen, detail))
                 raise error
             record = pickle.loads(detail) if verdict == "repair" else record  # noqa: S301 - the driver's own word
             try:

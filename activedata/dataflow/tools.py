@@ -17,14 +17,12 @@ from activedata.dataflow.dataset import Action, Dataset
 from activedata.dataflow.explaining import Search
 from activedata.dataflow.explanation import Explanation
 from activedata.dataflow.findings import Record, Suspect
-from activedata.dataflow.plan import AGENTS, OPAQUE, SOURCE, Operator, twin
+from activedata.dataflow.plan import AGENTS, OPAQUE, SOURCE, OnCrash, Operator, twin
 from activedata.dataflow.task import shorten
 from activedata.net.text import check_count
 
 Test = Callable[[Any], Any]
 
-TRACED = 1_000_000
-"""Records that a trace holds in the driver at one step."""
 _TRACE = "traced"
 
 
@@ -89,7 +87,7 @@ class Debuggable(Dataset):
         """The input records that went into the records here that pass the test. It needs `lineage=True`."""
         if not self.job.lineage:
             raise InvalidInput("A backward trace needs a job with lineage=True.")
-        return self._inputs_of(origin for _, origin in self.job.origins(self.operator, test))
+        return self._inputs_of(origin for _, origin in self.job.queries.origins(self.operator, test))
 
     def explain(self, test: Test) -> Explanation:
         """Input records that are enough to give the records here that pass the test. It needs `lineage=True`.
@@ -98,35 +96,38 @@ class Debuggable(Dataset):
         """
         if not self.job.lineage:
             raise InvalidInput("An explanation needs a job with lineage=True.")
-        search = Search(self.job, self.operator)
-        if not (outputs := self.job.origins(self.operator, test)):
+        search = Search(self.job.queries, self.operator)
+        if not (outputs := self.job.queries.origins(self.operator, test)):
             raise InvalidInput(f"No record after {self.operator} passes the test, so there is nothing to explain.")
         sources = search.explain(outputs)
         return Explanation(self.job, search.nodes, sources, [record for record, _ in outputs], search.traced)
 
     def trace_forward(self, test: Test, to: Dataset) -> list[Any]:
         """The records of a later dataset that were made from the records here that pass the test."""
-        own, between = self.operator, {self.operator}
+        own = self.operator.uncached
+        between = {own}
         for operator in self._reaching(to):
             if between.intersection(operator.inputs):
                 between.add(_traceable(operator))
-        marked = self._at(twin(own, {})[own]).tag(_TRACE, test).operator
-        last = twin(to.operator, {own: marked})[to.operator]
-        return self.job.collect(last, tagged=True)
+        marked = self._at(self._twin(own, {})[own]).tag(_TRACE, test).operator
+        last = self._twin(to.operator, {own: marked})[to.operator]
+        return self.job.queries.collect(last, tagged=True)
 
     def replay(self, records: Iterable[Any], to: Dataset) -> list[Any]:
         """What a later dataset would hold if this one held just those records, or suspects. A crash is raised."""
         self._reaching(to)
-        given = self.job.source_of([each.record if isinstance(each, Record | Suspect) else each for each in records])
-        return self.job.collect(twin(to.operator, {self.operator: given}, "fail")[to.operator])
+        given = self.job.queries.source_of(
+            [each.record if isinstance(each, Record | Suspect) else each for each in records]
+        )
+        return self.job.queries.collect(self._twin(to.operator, {self.operator.uncached: given}, "fail")[to.operator])
 
     def trial(self, records: int = 5) -> dict[str, list[Any]]:
         """What each operator up to here makes of the first few records of each source. A crash is raised."""
         job, plan = self.job, self.operator.upstream()
         size = check_count(records, "records", most=10_000)
-        few = {each: job.source_of(job.collect(each, size)) for each in plan if each.kind == SOURCE}
-        copies = twin(self.operator, few, "fail")
-        return {str(each): job.collect(copies[each], 10_000) for each in plan if each.kind not in AGENTS}
+        few = {each: job.queries.source_of(job.queries.collect(each, size)) for each in plan if each.kind == SOURCE}
+        copies = self._twin(self.operator, few, "fail")
+        return {str(each): job.queries.collect(copies[each], 10_000) for each in plan if each.kind not in AGENTS}
 
     def profile(self) -> list[Cost]:
         """An overhead profile. It runs the plan once for each operator, cut off after that one."""
@@ -136,7 +137,7 @@ class Debuggable(Dataset):
                 costs[operator] = costs[operator.inputs[0]]
                 continue
             began = time.perf_counter()
-            count = self.job.count(twin(operator, {})[operator])
+            count = self.job.queries.count(self._twin(operator, {})[operator])
             seconds = time.perf_counter() - began
             before = sum(costs[each].seconds for each in operator.inputs)
             costs[operator] = Cost(str(operator), count, seconds, seconds - before)
@@ -144,7 +145,7 @@ class Debuggable(Dataset):
 
     def expect(self, test: Test) -> None:
         """Raises `AssertionError` unless every record passes. With lineage, it names the inputs of one that fails."""
-        if failed := self.job.origins(self.operator, lambda record: not test(record), limit=1):
+        if failed := self.job.queries.origins(self.operator, lambda record: not test(record), limit=1):
             [(record, origin)] = failed
             inputs = self._inputs_of([origin]) if self.job.lineage or type(origin) is int else []
             places = ", ".join(f"{each.file or 'record'}:{each.line}" for each in inputs[:5])
@@ -153,8 +154,13 @@ class Debuggable(Dataset):
                 f"After {self.operator}, {shorten(record)} fails." + f" It is from {places}{more}." * bool(inputs)
             )
 
+    def _twin(
+        self, last: Operator, swaps: dict[Operator, Operator], on_crash: OnCrash | None = None
+    ) -> dict[Operator, Operator]:
+        return twin(last, swaps, self.job.queries.functions, on_crash)
+
     def _reaching(self, later: Dataset) -> list[Operator]:
-        if self.operator not in (plan := later.operator.upstream()):
+        if self.operator.uncached not in (plan := later.operator.upstream()):
             raise InvalidInput(f"{later.operator} is not made from {self.operator}.")
         return plan
 
@@ -169,9 +175,9 @@ class Debuggable(Dataset):
                 else:
                     keys[_traceable(operators[origin[0]]).id].add(origin[1])
             if not keys:
-                return list(self.job.records(positions).values())
+                return list(self.job.queries.records(positions).values())
             latest = max(keys)  # so that each shuffle is read once
-            found = self.job.contributors(operators[latest], keys.pop(latest))
+            found = self.job.queries.contributors(operators[latest], keys.pop(latest))
             origins = [origin for _, _, contributors in found for origin in contributors]
 
 

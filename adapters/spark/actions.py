@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 
 from activedata.adapters.spark import events, plans
-from activedata.adapters.spark.application import Application, moment, remember, text
+from activedata.adapters.spark.application import Application, moment, remember
 
 _CANCELLED = re.compile(r"(?:\[\w+\] )?Job \d+ cancelled")
 
@@ -170,7 +170,7 @@ class Actions:
         unnamed = touched.unnamed + len(touched.reads) - len(inputs) + len(touched.writes) - len(outputs)
         facets = {
             "processing_engine": {"name": "spark", "version": application.version},
-            "errorMessage": {"message": text(action.failure, 4_000)},
+            "errorMessage": {"message": application.error(action.failure)},
             "activedata": {"params": {"application": application.id} | ({"unnamed": unnamed} if unnamed else {})},
         }
         self.news.append(

@@ -15,6 +15,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 _REMEMBERED = 20_000
+_ERROR = 4_000
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):(?://([^/]*))?(/.*)?", re.DOTALL)
 _JAVA_FRAME = re.compile(r"\n\s+(?:at \S+\(.*|\.\.\. \d+ more)")
 _JDBC_LOGIN = re.compile(r"(jdbc:[\w:]{1,60}:)[^\s/:@]{1,200}/[^\s@]{1,200}@")
@@ -32,6 +33,12 @@ class Application:
     file_system: str = "file:///"
     now: int = 0
     """The latest time that it has given, which stands in where an event has none."""
+    redacts: bool = False
+    """Whether it has run a job that hides its records. A later job may meet the same ones, so this lasts."""
+
+    def error(self, words: str | None) -> str | None:
+        """Spark's errors quote the values that caused them."""
+        return "(redacted)" if words and self.redacts else text(words, _ERROR)
 
     def time(self, given: int | None) -> int:
         self.now = max(self.now, given or 0)

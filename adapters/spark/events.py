@@ -11,6 +11,8 @@ from msgspec import Meta, Struct, field
 
 SAVE, SAVED = "activedata.save", "activedata.saved"
 """Local properties that say what Spark's own events do not: where an RDD was saved. See `saves`."""
+REDACT = "activedata.redact"
+"""The local property of the jobs of a `Job` that redacts."""
 
 Time = Annotated[int, Meta(ge=0, lt=253_402_300_800_000)]
 
@@ -88,6 +90,7 @@ class Properties(Struct):
     batch: str | None = field(name="streaming.sql.batchId", default=None)
     save: str | None = field(name=SAVE, default=None)
     saved: str | None = field(name=SAVED, default=None)
+    redact: str | None = field(name=REDACT, default=None)
 
 
 class JobStart(Event):

@@ -22,7 +22,6 @@ COUNTS = {places.SUCCEEDED: "completed_tasks", places.FAILED: "failed_tasks", pl
 _OUTCOMES = {"Success": places.SUCCEEDED, "TaskKilled": places.KILLED, "TaskCommitDenied": places.KILLED}
 _RECENT = 1_000
 """How many ended stages still count their tasks, some of which end later."""
-_ERROR = 4_000
 
 
 class Step(NamedTuple):
@@ -118,6 +117,7 @@ class Interpreter:
 
     def _start_job(self, event: events.JobStart, properties: events.Properties) -> None:
         time = self.application.time(event.submission_time)
+        self.application.redacts |= bool(properties.redact)
         if properties.save and properties.saved is not None:
             self._marker = event.job_id
             self.actions.end_save(properties.save, properties.saved, time)
@@ -149,7 +149,7 @@ class Interpreter:
                 self._step(self._stage(attempt), places.SKIPPED, time)
         job, place = self._ref(SPARK_JOB.name, event.job_id), places.FAILED if error else places.SUCCEEDED
         self.outcomes[SPARK_JOB.name, place] += 1
-        self._step(job, place, time, {"error": text(error, _ERROR)}, [self._app])
+        self._step(job, place, time, {"error": self.application.error(error)}, [self._app])
         self.actions.end_job(event.job_id, time, error)
 
     def _start_stage(self, stage: events.Stage) -> None:
@@ -161,7 +161,7 @@ class Interpreter:
         attempt, place = _attempt(stage), places.SUCCEEDED if stage.failure_reason is None else places.FAILED
         counts = remember(self._recent, attempt, self._counts(attempt), _RECENT)
         self._running.pop(attempt, None)
-        facts = _described(stage) | _counted(counts) | {"error": text(stage.failure_reason, _ERROR)}
+        facts = _described(stage) | _counted(counts) | {"error": self.application.error(stage.failure_reason)}
         self.outcomes[SPARK_STAGE.name, place] += 1
         self._step(self._stage(attempt), place, stage.completion_time, facts, self._users(attempt))
 
@@ -188,7 +188,7 @@ class Interpreter:
                 self._start_task(task, attempt)
             del self._tasks[task.task_id]
             error = why.description or why.kill_reason or why.loss_reason or why.reason
-            facts = {} if place == places.SUCCEEDED else {"error": text(error, _ERROR)}
+            facts = {} if place == places.SUCCEEDED else {"error": self.application.error(error)}
             self._step(self._ref(SPARK_TASK.name, task.task_id), place, task.finish_time, facts)
 
     def _counts(self, attempt: Attempt) -> Counter[str]:

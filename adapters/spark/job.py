@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
@@ -16,16 +15,17 @@ from pyspark.sql import Column, DataFrame
 
 from activedata import Client, Config, InvalidInput
 from activedata.adapters.files.locations import Locations
+from activedata.adapters.spark.events import REDACT
 from activedata.adapters.spark.frames import Frame, watched_udf
 from activedata.adapters.spark.frames_guards import file_of
 from activedata.adapters.spark.frames_search import describe, is_from_a_run
 from activedata.adapters.spark.lowering import Lowering
+from activedata.adapters.spark.queries import SparkQueries
 from activedata.adapters.spark.rdd import Watched
 from activedata.dataflow import boxes
-from activedata.dataflow.findings import QUARANTINE, Record, Suspect
+from activedata.dataflow.findings import QUARANTINE, Suspect
 from activedata.dataflow.plan import SOURCE, OnCrash, Operator
 from activedata.dataflow.session import Session
-from activedata.dataflow.tools import TRACED
 from activedata.errors import quote
 from activedata.logs import logger
 from activedata.net.times import Duration
@@ -70,6 +70,7 @@ class Job(Session):
             ad, name, hosts=(listening, host), dumps=cloudpickle.dumps, on_crash=on_crash, lineage=lineage, **options
         )
         self.lowering = Lowering(self)
+        self.queries = SparkQueries(self, self.lowering, self.context)
         self.searches: list[Callable[[], Suspect | None]] = []
         """One for each `Frame.transform`, to be run if the job fails."""
         self._config = config or Config.find()
@@ -135,55 +136,6 @@ class Job(Session):
         if source := self.lowering.stages[stage][1]:
             source.counts[partition] = records
 
-    def collect(self, operator: Operator, limit: int | None = None, tagged: bool = False) -> list[Any]:
-        with self.acting():
-            if tagged:
-                return self._bounded(self.lowering.boxed(operator).filter(lambda box: box[1]).map(lambda box: box[0]))
-            rdd = self.lowering.plain(operator)
-            return list(rdd.collect() if limit is None else rdd.take(limit))
-
-    def count(self, operator: Operator) -> int:
-        with self.acting():
-            return int(self.lowering.plain(operator).count())
-
-    def partitions(self, operator: Operator) -> int:
-        return int(self.lowering.plain(operator).getNumPartitions())
-
-    def source_of(self, records: list[Any]) -> Operator:
-        return Operator(
-            SOURCE, "replay", self.site(), options={"rdd": self.context.parallelize(records, 1)}, aside=True
-        )
-
-    def origins(
-        self, operator: Operator, test: Callable[[Any], object], limit: int | None = None, each_key_once: bool = False
-    ) -> list[Any]:
-        with self.acting():
-            boxed = self.lowering.searchable(operator)
-            chosen = boxed.mapPartitions(lambda found: ((box[0], box[2]) for box in found if test(box[0])))
-            if each_key_once:
-                chosen = chosen.mapPartitions(lambda found: {each[0][0]: each for each in found}.values())
-            return self._bounded(chosen) if limit is None else list(chosen.take(limit))
-
-    def contributors(self, operator: Operator, keys: set[Any]) -> list[tuple[Any, Any, list[Any]]]:
-        kind, boundary, most = operator.kind, self.lowering.kept(operator), TRACED + 1
-        unpack: Any = boundary.unpack
-
-        def account(pair: Any) -> tuple[Any, Any, list[Any]]:
-            key, result = unpack(pair)[0]
-            return key, result, list(itertools.islice(boxes.contributors(kind, pair[1]), most))
-
-        with self.acting():
-            found = self._bounded(boundary.rdd.mapPartitions(lambda pairs: (account(p) for p in pairs if p[0] in keys)))
-        _check_size(sum(len(origins) for _, _, origins in found))
-        return found
-
-    def records(self, positions: Iterable[int]) -> dict[int, Record]:
-        return self.lowering.sources.records(positions)
-
-    def span(self, source: Operator) -> range:
-        found = self.lowering.boundary(source).source
-        return found.positions if found else range(0)
-
     def _check_entered(self) -> None:
         if self._registry is None:
             raise InvalidInput("A job watches only inside its `with` block.")
@@ -199,12 +151,6 @@ class Job(Session):
             except Exception as trouble:  # noqa: BLE001 - the job's own error is the one to raise
                 logger(__name__).warning("a search failed", job=self.name, error=type(trouble).__name__)
         return None
-
-    def _bounded(self, rdd: Any) -> list[Any]:
-        most = TRACED + 1
-        found: list[Any] = rdd.mapPartitions(lambda records: itertools.islice(records, most)).collect()
-        _check_size(len(found))
-        return found
 
     def _place(self, suspect: Suspect, may_read: bool) -> None:
         """A joined pair is placed by its left half."""
@@ -238,8 +184,13 @@ class Job(Session):
 
     def _began(self) -> None:
         self._report("START")
+        if self._redacted:
+            self.context.setLocalProperty(REDACT, "true")
 
     def _ended(self, error: BaseException | None) -> None:
+        if self._redacted:
+            with contextlib.suppress(Exception):  # Spark may have been stopped
+                self.context.setLocalProperty(REDACT, None)
         ending = "COMPLETE" if error is None else "ABORT" if isinstance(error, KeyboardInterrupt) else "FAIL"
         self._report(ending, outputs=self._outputs)
         facts = {"skipped": self.skipped, "sniffed": dict(self.counts.most_common(100))}
@@ -268,11 +219,6 @@ class Job(Session):
 
 def _kind(error: str) -> tuple[str, list[str]]:
     return error.partition(":")[0], _CONDITION.findall(error)[:1]
-
-
-def _check_size(records: int) -> None:
-    if records > TRACED:
-        raise InvalidInput(f"The trace reaches more than {TRACED:,} records. Choose fewer to start from.")
 
 
 def _dataset(file: str) -> dict[str, str]:

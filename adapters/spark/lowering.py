@@ -7,15 +7,17 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import attrs
 from pyspark import StorageLevel, cloudpickle
 from pyspark.resultiterable import ResultIterable
 from pyspark.shuffle import get_used_memory
 
+from activedata.adapters.spark.closures import Closures
 from activedata.adapters.spark.splits import Source, Sources
 from activedata.dataflow import boxes, fusion, observers, plan, task
 from activedata.dataflow.fusion import BOXED, COMBINED, KEYED, NUMBERED, PLAIN
 from activedata.dataflow.local import BY_KEY
-from activedata.dataflow.plan import Operator
+from activedata.dataflow.plan import Functions, Operator
 from activedata.dataflow.session import Session
 from activedata.dataflow.task import Stage, Step
 
@@ -40,7 +42,7 @@ class Lowering:
     """Each operator is lowered once, so that Spark sees the same RDD, and reuses its shuffles, as it would have."""
 
     def __init__(self, job: Session) -> None:
-        self.sources = Sources()
+        self.sources, self.closures = Sources(), Closures()
         self.stages: dict[int, tuple[Any, Source | None]] = {}
         self._job = job
         self._boundaries: dict[Operator, Boundary] = {}
@@ -59,11 +61,11 @@ class Lowering:
         return self._stage(operator, BOXED, origins=True)
 
     def searchable(self, operator: Operator) -> Any:
-        """As `boxed`. What comes after a shuffle is kept once it is computed, since one query is seldom the last."""
+        """As `boxed`, as the job ran it. What comes after a shuffle is kept, since one query is seldom the last."""
         if operator not in self._searchable:
             start, _ = self._start(operator)
             self.kept(start)
-            boxed = self._searchable[operator] = self.boxed(operator)
+            boxed = self._searchable[operator] = self._stage(operator, BOXED, origins=True, as_run=True)
             if start.kind != plan.SOURCE:
                 boxed.persist(StorageLevel.MEMORY_AND_DISK)
         return self._searchable[operator]
@@ -108,7 +110,7 @@ class Lowering:
             unpack = boxes.of_aggregate(operator.id)
         else:
             inputs = [
-                self._stage(each, KEYED, operator, lineage) if is_boxed else self.plain(each)
+                self._stage(each, KEYED, _side(operator), lineage) if is_boxed else self.plain(each)
                 for each in operator.inputs
             ]
             unpacks: dict[str, boxes.Unpack] = {plan.JOIN: boxes.of_join, plan.REKEY: boxes.of_values}
@@ -138,7 +140,13 @@ class Lowering:
         return last, fused[::-1]
 
     def _stage(
-        self, last: Operator, exit: str, into: Operator | None = None, origins: bool = False, is_boxed: bool = False
+        self,
+        last: Operator,
+        exit: str,
+        into: Operator | None = None,
+        origins: bool = False,
+        is_boxed: bool = False,
+        as_run: bool = False,
     ) -> Any:
         start, fused = self._start(last)
         boundary = self.boundary(start)
@@ -147,15 +155,25 @@ class Lowering:
         loops = [index for index, each in enumerate(fused) if each.kind.startswith("flat")]
         cuts = [0, *loops[fusion.MOST_LOOPS :: fusion.MOST_LOOPS], len(fused)]
         for first, end in itertools.pairwise(cuts[:-1]):
-            rdd = self._fuse(boundary, fused[first:end], BOXED, None, True, False)
+            rdd = self._fuse(boundary, fused[first:end], BOXED, None, True, False, as_run)
             boundary = Boundary(rdd, BOXED, None, None, True, False)
-        return self._fuse(boundary, fused[cuts[-2] :], exit, into, origins, is_boxed)
+        return self._fuse(boundary, fused[cuts[-2] :], exit, into, origins, is_boxed, as_run)
 
     def _fuse(
-        self, start: Boundary, fused: list[Operator], exit: str, into: Operator | None, origins: bool, is_boxed: bool
+        self,
+        start: Boundary,
+        fused: list[Operator],
+        exit: str,
+        into: Operator | None,
+        origins: bool,
+        is_boxed: bool,
+        as_run: bool,
     ) -> Any:
-        operators, steps = [*fused, *filter(None, [into])], [_step(each, each.kind) for each in fused]
-        steps += [_step(into, exit)] if into else []
+        operators = [*fused, *filter(None, [into])]
+        for each in operators:
+            self.closures.keep(each)
+        steps = [_step(each, each.kind, self.closures.of(each) if as_run else each.functions) for each in fused]
+        steps += [_step(into, exit, into.functions)] if into else []
         coordinator, id = self._job.coordinator, next(self._ids)
         coordinator.stages[id] = operators
         coordinator.operators |= {each.id: each for each in operators}
@@ -171,8 +189,13 @@ class Lowering:
         return rdd
 
 
-def _step(operator: Operator, kind: str) -> Step:
-    options, functions = operator.options, () if kind == KEYED else operator.functions
+def _side(operator: Operator) -> Operator:
+    """Findings are kept by operator and partition, and each input numbers its partitions from 0."""
+    return attrs.evolve(operator) if len(operator.inputs) > 1 else operator
+
+
+def _step(operator: Operator, kind: str, functions: Functions) -> Step:
+    options = operator.options
     stepped = operator.stepped and (kind in plan.NARROW)
     label, action = options.get("label"), options.get("action")
     return Step(operator.id, kind, str(operator), functions, operator.on_crash, stepped, label, action)

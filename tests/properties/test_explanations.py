@@ -1,5 +1,6 @@
 """On random plans and inputs, replaying an explanation gives the record. The engine is a plain one, in this process."""
 
+import dataclasses
 import random
 from collections import defaultdict
 from operator import add
@@ -9,6 +10,7 @@ import pytest
 from activedata.dataflow import local
 from activedata.dataflow.explaining import Search, values
 from activedata.dataflow.findings import Record
+from activedata.dataflow.likeness import alike
 from activedata.dataflow.plan import Operator, Site
 from activedata.dataflow.shrinking import shrink
 
@@ -83,7 +85,10 @@ class Engine:
 
     def __init__(self, last, data):
         self.inputs = {id: {100 * id + n: pair for n, pair in enumerate(pairs)} for id, pairs in data.items()}
-        self.run = local.run(local.nodes(last), self.inputs)
+        self.run = local.run(local.nodes(last, self.functions), self.inputs)
+
+    def functions(self, operator, detached=False):
+        return operator.functions
 
     def span(self, source):
         return range(100 * source.id, 100 * source.id + 100)
@@ -132,3 +137,9 @@ def test_no_single_record_can_go_from_what_is_shrunk(seed):
 
     kept = shrink(numbers, shows)
     assert shows(kept) and not any(shows(kept[:n] + kept[n + 1 :]) for n in range(len(kept)))
+
+
+def test_a_sum_in_another_order_is_alike_inside_a_dataclass():
+    total = dataclasses.make_dataclass("Total", ["sum"])
+    assert alike(total(0.1 + 0.2 + 0.3), total(0.3 + 0.2 + 0.1))
+    assert not alike(total(0.6), total(0.61))

@@ -1,4 +1,7 @@
-"""One real Spark session for each test process, since starting one takes longer than most tests."""
+"""One real Spark session for each test process, since starting one takes longer than most tests.
+
+Each task has two attempts, so whatever fails is retried, as on a cluster.
+"""
 
 import pytest
 
@@ -7,7 +10,7 @@ from tests.spark import session
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    with session(tmp_path_factory.mktemp("spark")) as running:
+    with session(tmp_path_factory.mktemp("spark"), "local[2,2]") as running:
         yield running
 
 

@@ -1,5 +1,6 @@
 """One module, so that one Spark session serves it all."""
 
+import ast
 import os
 import random
 import runpy
@@ -10,6 +11,7 @@ from operator import add
 from pathlib import Path
 
 import pytest
+from pyspark import TaskContext
 
 import activedata
 from activedata import InvalidInput
@@ -62,6 +64,39 @@ def test_skipped_records_are_quarantined_whole_and_once(ad, sc, numbers, tmp_pat
     assert sorted(suspects(ad)) == [("Quarantined", 1_234), ("Quarantined", 2_900)]
     source = next(item for item in ad.find("file") if item.id.endswith("numbers.txt"))
     assert any("/out/part-" in step.ref[1] for step in ad.lineage("file", source.id, "down"))
+
+
+def test_a_retried_task_doubles_nothing(ad, sc):
+    def flaky(text):
+        return os._exit(1) if text == "4" and TaskContext.get().attemptNumber() == 0 else text
+
+    with Job(ad, sc, "retry", on_crash="skip") as job:
+        texts = job.watch(sc.parallelize(["1", "2 +", "3", "4"], 1)).map(flaky)
+        parsed = texts.map(ast.literal_eval).check("odd", lambda n: n % 2 == 0).check_table("rows", bool)
+        assert parsed.collect() == [1, 3, 4]
+    assert (job.skipped, job.counts, job.observed) == (1, {"odd": 2}, {"rows": 3})
+    assert [each.error.partition(":")[0] for each in job.culprits] == ["SyntaxError"]
+    assert sorted(suspects(ad)) == [("Quarantined", 2), ("Sent", 1), ("Sent", 3)]
+
+
+def test_a_crash_that_a_retry_got_past_is_not_blamed_for_another_error(ad, sc):
+    with pytest.raises(Exception, match="ZeroDivision") as caught, Job(ad, sc, "retry") as job:
+        once = job.watch(sc.parallelize([1], 1)).map(lambda n: n if TaskContext.get().attemptNumber() else int("x"))
+        once.foreach(lambda n: n / 0)
+    assert "failed on" not in str(caught.value)
+
+
+def test_a_crash_is_named_when_a_dataframe_runs_the_rdd(ad, spark, sc, poem):
+    with pytest.raises(Exception, match="poem.txt, line 1"), Job(ad, sc, "rows") as job:
+        spark.createDataFrame(job.text_file(poem, 1).map(lambda line: (int(line),)), "n long").collect()
+    assert suspects(ad) == [("Crashed", 1)]
+
+
+def test_each_side_of_a_join_keeps_what_it_skipped(ad, sc):
+    with Job(ad, sc, "join", on_crash="skip", lineage=True) as job:
+        left, right = (job.watch(sc.parallelize([("k", 1), bad], 1)) for bad in (None, 7))
+        assert left.join(right, 1).collect() == [("k", (1, 1))]
+    assert (job.skipped, [each.record for each in job.culprits]) == (2, [None, 7])
 
 
 def test_a_flood_is_counted_exactly_and_kept_within_bounds(ad, sc):

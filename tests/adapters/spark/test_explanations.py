@@ -92,6 +92,27 @@ def test_the_top_few_are_explained_by_themselves_and_chance_is_reported(ad, sc):
             scores.glom().explain(bool)
 
 
+def test_replays_use_functions_as_the_job_ran_them_and_change_nothing(ad, sc, tmp_path):
+    calls, bonus = sc.accumulator(0), sc.broadcast(1_000)
+
+    def counted(values):
+        calls.add(1)
+        values.append(bonus.value)
+        return sum(values)
+
+    with Job(ad, sc, "loop", lineage=True) as job:
+        given = job.watch(sc.parallelize([("k", [1])], 1))
+        sums = given.mapValues(counted)
+        for step in (10, 100):
+            sums = sums.map(lambda pair: (pair[0], pair[1] + step))  # noqa: B023 - as users do
+            sums = sums.groupByKey(1).mapValues(lambda group: sum(group.data))
+        assert sums.collect() == [("k", 1_111)]
+        step, explanation = 0, sums.explain(bool)
+        assert (explanation.replay(), explanation.flow()[0][1], calls.value) == ([("k", 1_111)], [("k", [1])], 1)
+        assert given.cache().replay([("k", [2])], to=sums) == [("k", 1_112)]
+    runpy.run_path(str(explanation.save(tmp_path / "case.py")))["test_the_records_give_the_outputs"]()
+
+
 def test_a_function_of_dataframes_is_minimized_by_rerunning_it(spark):
     readings = spark.range(16, numPartitions=1).selectExpr("id % 2 AS lake", "if(id = 11, 900, id) AS t")
 

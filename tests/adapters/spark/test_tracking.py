@@ -10,8 +10,9 @@ import pytest
 import activedata
 from activedata import InvalidInput, TimedOut
 from activedata.adapters.files import Locations
-from activedata.adapters.spark import track
+from activedata.adapters.spark import Job, track
 from activedata.adapters.spark.ingestion import ingest
+from activedata.handlers.provenance.outline import outline
 from tests.deployments import OverHttp
 
 pytestmark = pytest.mark.slow
@@ -51,6 +52,9 @@ def test_files_are_joined_to_what_rdds_dataframes_and_streams_make_of_them(ad, s
     assert made_from(ad, raw / "a.txt") == {"rdd", "frame", "sql"}
     assert made_from(ad, raw / "b.txt") == {"rdd", "whole", "frame", "sql"}
     assert made_from(ad, raw / "c, and d.txt") == {"frame", "stream"}
+    steps = list(ad.lineage("file", Locations().resolve(raw / "a.txt").id, "down"))
+    folded, whole = ({row.steps[0].ref[0] for row in outline(steps, fold)} for fold in (True, False))
+    assert whole - folded == {"spark_job", "spark_stage"}
     jobs = list(ad.find("spark_job"))
     assert [job.places for job in jobs] == [("Succeeded",)] * report.jobs
     assert [job.facts["batch"] for job in jobs if "batch" in job.facts] == [0]
@@ -64,14 +68,24 @@ def test_a_failed_job_produces_nothing(ad, spark, sc, raw, tmp_path):
         with pytest.raises(Exception, match="CAST_INVALID_INPUT"):
             spark.read.text(f"{raw}/a.txt").selectExpr("cast(value as int)").write.csv(str(tmp_path / "frame"))
         spark.range(1).rdd.isEmpty()  # its events come after the failures', which Spark raises first and logs second
-    for model in ("run", "spark_job", "spark_stage", "spark_task"):
-        assert len(list(ad.find(model, place="Failed"))) == 2
+    for model, count in {"run": 2, "spark_job": 2, "spark_stage": 2, "spark_task": 4}.items():
+        assert len(list(ad.find(model, place="Failed"))) == count
     assert [
         step.relation
         for step in ad.lineage("file", Locations().resolve(raw / "a.txt").id, "down")
         if step.ref[0] == "run"
     ] == ["derived"] * 2
     assert not list(ad.find("snapshot"))
+
+
+def test_the_errors_of_a_job_that_redacts_are_not_stored(ad, spark, sc):
+    texts = sc.parallelize(["private"], 1)
+    with track(ad, spark, tasks=True):
+        with pytest.raises(Exception, match="private"), Job(ad, sc, "hidden", redact=True) as job:
+            job.watch(texts).map(int).collect()
+        sc.emptyRDD().collect()  # its events come after the failure's
+    assert [item.facts["error"] for item in ad.find("spark_job", place="Failed")] == ["(redacted)"]
+    assert "private" not in str([item.facts for model in ad.models() for item in ad.find(model)])
 
 
 def test_an_outage_stalls_nothing_and_loses_nothing(spark, sc, caplog):
