@@ -6,7 +6,7 @@ Waiting is never on a critical path, so it has no edge: it is a gap in a worker'
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import msgspec
 
@@ -17,7 +17,9 @@ SPECULATION = "speculation"
 """The time until a slow task was given a second attempt."""
 
 
-class Size(NamedTuple):
+class Size(msgspec.Struct, frozen=True, gc=False):
+    """Not a tuple: there is one for each task, and the collector would walk them all, again and again."""
+
     duration: int
     bytes: int = 0
     records: int = 0

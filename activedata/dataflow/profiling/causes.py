@@ -8,6 +8,7 @@ from statistics import median_low
 from typing import TypeVar
 
 import attrs
+from msgspec.structs import astuple
 
 from activedata.dataflow.profiling.activities import DRIVER, SPECULATION, Activity, Task, span
 
@@ -97,7 +98,7 @@ def _main_phase(task: Task, group: Critical) -> str | None:
 def _outlier(task: Task) -> tuple[str, str] | None:
     if not task.peers:
         return None
-    duration, size, records = (median_low(column) for column in zip(*task.peers, strict=True))
+    duration, size, records = (median_low(column) for column in zip(*map(astuple, task.peers), strict=True))
     if (slower := task.size.duration / max(duration, 1)) < _OUTLIER:
         return None
     ran = f"one task on {task.place} ran {_times(slower)} the median ({task.name}, {span(task.size.duration)})"
