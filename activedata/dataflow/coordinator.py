@@ -70,7 +70,8 @@ class Coordinator:
                 threading.Thread(target=self._serve, args=(Connection(peer.detach()),), daemon=True).start()
 
     def _serve(self, connection: Connection) -> None:
-        with connection, contextlib.suppress(OSError, EOFError, AuthenticationError, AssertionError):
+        """A straggler may outlive its job, which the listener refers to only weakly. Then it is hung up on."""
+        with connection, contextlib.suppress(OSError, EOFError, AuthenticationError, AssertionError, ReferenceError):
             deliver_challenge(connection, self.secret)
             answer_challenge(connection, self.secret)
             attempt = Attempt(0, -1, [])

@@ -1,6 +1,7 @@
 """One module, so that one Spark session serves it all."""
 
 import ast
+import gc
 import os
 import random
 import runpy
@@ -77,6 +78,19 @@ def test_a_retried_task_doubles_nothing(ad, sc):
     assert (job.skipped, job.counts, job.observed) == (1, {"odd": 2}, {"rows": 3})
     assert [each.error.partition(":")[0] for each in job.culprits] == ["SyntaxError"]
     assert sorted(suspects(ad)) == [("Quarantined", 2), ("Sent", 1), ("Sent", 3)]
+
+
+def test_a_task_that_outlives_its_job_is_hung_up_on_quietly(ad, sc):
+    with Job(ad, sc, "gone") as job:
+        job.watch(sc.parallelize([1], 1)).map(str).getNumPartitions()
+    with job.line.connect() as task:
+        task.send(("begin", 1, 0))
+        task.recv()
+        del job
+        gc.collect()
+        task.send(("end", True, 1, {}, {}))
+        with pytest.raises(EOFError):
+            task.recv()
 
 
 def test_a_crash_that_a_retry_got_past_is_not_blamed_for_another_error(ad, sc):
