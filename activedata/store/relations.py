@@ -102,7 +102,7 @@ class Relations:
 
     def sources(self, key: int, limit: int) -> list[VersionRef]:
         sql = "SELECT model, id, version FROM edges WHERE key = ? AND kind = ? ORDER BY model, id, version LIMIT ?"
-        return self._db.rows(sql, key, DERIVED_FROM, limit)
+        return sorted(self._db.rows(sql, key, DERIVED_FROM, limit))  # an index may order long ids by their hash
 
     def is_provenance(self, version: Version) -> bool:
         """Whether the version is at either end of an edge, or is the younger end of a copy. Save the tables first."""
