@@ -6,9 +6,12 @@ unknown origin within it has read what that engine left there.
 
 from __future__ import annotations
 
+import fnmatch
+
 from activedata import Client
+from activedata.adapters.files.locations import decode
 from activedata.adapters.provenance import tables
-from activedata.adapters.provenance.files import File, VersionRef
+from activedata.adapters.provenance.files import File, VersionRef, is_pattern
 from activedata.adapters.provenance.model import FOLDER
 
 
@@ -25,7 +28,7 @@ def sources(ad: Client, names: list[File]) -> tuple[list[File], list[VersionRef]
         may_hold = id in known or "." not in id.rpartition("/")[2]
         inner = [row[0] for row in ad.rows(FOLDER.name, prefix=f"{id}/")] if may_hold else []
         held = [(model, row[0], row[1]) for row in ad.rows(model, prefix=f"{id}/")] if may_hold else []
-        refs += held
+        refs += held + _matches(ad, model, id)
         is_folder, is_explained = inner or held or id in known, item and item.ref in made
         if is_folder or not is_explained:
             folders.update(inner, known.intersection(_and_above(id)))
@@ -36,6 +39,17 @@ def sources(ad: Client, names: list[File]) -> tuple[list[File], list[VersionRef]
     refs += tables.snapshots_of_folders(ad, sorted(folders))
     named = {id.rpartition("@")[0] for _, id, _ in refs}
     return files + [each for each in bare if each.address.id not in named], refs
+
+
+def _matches(ad: Client, model: str, id: str) -> list[VersionRef]:
+    """The known files that a pattern stands for."""
+    parts = decode(id).split("/")
+    if (wild := next((index for index, part in enumerate(parts) if is_pattern(part)), None)) is None:
+        return []
+    pattern = "/".join(parts).replace("/**/", "/*")
+    rows = ad.rows(model, prefix="/".join(id.split("/")[:wild]) + "/")
+    known = (row for row in rows if "**" in parts or row[0].count("/") == id.count("/"))
+    return [(model, row[0], row[1]) for row in known if fnmatch.fnmatchcase(decode(row[0]), pattern)]
 
 
 def _and_above(id: str) -> list[str]:

@@ -183,6 +183,15 @@ def test_each_write_of_a_table_is_a_snapshot(ad):
     assert [trace(ad, f"s3://reports/{name}", "up") for name in "abc"] == [["a@1"], ["a@1", "b@1"], ["c@1"]]
 
 
+def test_a_pattern_out_of_reach_stands_for_the_known_files_that_match(ad):
+    with ad.process("load") as run:
+        run.writes("s3://b/t/a.csv", "s3://b/t/b.txt", "s3://b/t/deep/c.csv")
+    for pattern, wanted in [("s3://b/t/*.csv", {"a.csv@1"}), ("s3://b/**/*.csv", {"a.csv@1", "c.csv@1"})]:
+        with ad.process("read") as run:
+            run.reads(pattern)
+        assert {name for name in named(run.inputs) if "%" not in name} == wanted
+
+
 def test_a_run_inside_another_is_part_of_it(ad):
     with ad.process("workflow") as outer, ad.process("step") as inner:
         pass
