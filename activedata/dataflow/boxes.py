@@ -1,6 +1,8 @@
 """How tags and origins cross a shuffle: in a box, `(value, tags, origin)`, that takes the place of a pair's value.
 
 Whether values are boxed follows from the plan, so a job with no tags and no lineage shuffles just what it would have.
+A pair with no tags has None in their place: the garbage collector stops visiting a tuple of plain values, but never one
+that holds a set, and a shuffle keeps millions.
 
 An origin says where a record entered its stage. It is a source's position as a number; `(operator, key)` for the result
 of a key; `(None, left, right)` for a joined pair; or `(operator,)` for whatever an opaque operator gave. The boxes in a
@@ -17,21 +19,23 @@ from typing import Any
 from activedata.dataflow.task import POSITION_BITS
 
 Box = tuple[Any, frozenset[str], Any]
+Shuffled = tuple[Any, frozenset[str] | None, Any]
 Unpack = Callable[[Any], Box]
 
 _NO_TAGS = frozenset[str]()
-_EMPTY = None, _NO_TAGS, None
+_EMPTY = None, None, None
 
 
-def of_values(pair: tuple[Any, Box]) -> Box:
+def of_values(pair: tuple[Any, Shuffled]) -> Box:
     key, (value, tags, origin) = pair
-    return (key, value), tags, origin
+    return (key, value), tags or _NO_TAGS, origin
 
 
-def of_join(pair: tuple[Any, tuple[Box | None, Box | None]]) -> Box:
+def of_join(pair: tuple[Any, tuple[Shuffled | None, Shuffled | None]]) -> Box:
     key, (left, right) = pair
     (a, a_tags, a_origin), (b, b_tags, b_origin) = left or _EMPTY, right or _EMPTY
-    return (key, (a, b)), a_tags | b_tags if b_tags else a_tags, (None, a_origin, b_origin)
+    tags = a_tags | b_tags if a_tags and b_tags else a_tags or b_tags or _NO_TAGS
+    return (key, (a, b)), tags, (None, a_origin, b_origin)
 
 
 def of_aggregate(operator: int) -> Unpack:
@@ -83,7 +87,7 @@ def contributors(kind: str, value: Any) -> Iterator[Any]:
             else:
                 yield from dict.fromkeys(block)
     else:
-        groups: Iterable[Iterable[Box]] = value if kind == "cogroup" else [value]
+        groups: Iterable[Iterable[Shuffled]] = value if kind == "cogroup" else [value]
         yield from (box[2] for group in groups for box in group)
 
 

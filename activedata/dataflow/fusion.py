@@ -16,6 +16,8 @@ PLAIN, NUMBERED, BOXED = "plain", "numbered", "boxed"
 """How records enter: bare, bare with their position as their origin, or with their tags and origins."""
 KEYED, COMBINED = "keyed", "combined"
 """Besides `PLAIN` and `BOXED`, how they leave: as pairs with boxed values, or merged by key."""
+PAIRED = "paired"
+"""The last step before `KEYED`, for an operator that takes pairs and nothing longer."""
 
 MOST_LOOPS = 12
 """Python allows 20 blocks inside one another."""
@@ -30,6 +32,7 @@ _VALUES = {
     "observe": "f{i}({r})",
     KEYED: "{r}[0], {r}[1]",
 }
+_PAIRED = "k, x = {r}", "v{i} = k, x"
 _SPREAD = "if type(v{i}) is not list: v{i} = spread({i}, {r}, v{i}, {t}, {o})"
 _MERGE = "k, x = {r}", "if k in merged: merged[k] = merge(merged[k], x)", "else: merged[k] = f{i}(x)"
 # With origins, a key's entry is a list: its value so far, and then the origin of each record that went into that.
@@ -82,7 +85,8 @@ class _Source:
         if self._hunting:
             self._write(index, "hunt({i}, {r}, {t}, {o}, n)")
         merge = _MERGE_WITH_ORIGINS if self._origins else _MERGE
-        body = merge if kind == COMBINED else ["v{i} = " + _VALUES[kind], *[_SPREAD] * kind.startswith("flat")]
+        body = {COMBINED: merge, PAIRED: _PAIRED}.get(kind) or ("v{i} = " + _VALUES[kind],)
+        body += (_SPREAD,) * kind.startswith("flat")
         self._write(index, "try:", *(f" {line}" for line in body), *_CAUGHT, *[" k = {r}[0]"] * (kind == COMBINED))
         if kind == "filter":
             self._write(index, "if v{i}: continue")
@@ -93,7 +97,7 @@ class _Source:
             self._write(index, "for r{i} in v{i}:", *[" r{i} = {r}[0], r{i}"] * (kind == "flat_map_values"))
             self._depth += 1
             self._names["r"] = f"r{index}"
-        elif kind in ("map", "map_values", KEYED):
+        elif kind in ("map", "map_values", KEYED, PAIRED):
             self._names["r"] = f"v{index}"
 
     def inspect(self, index: int, later: bool) -> None:
@@ -109,7 +113,11 @@ class _Source:
         if self._hunting:
             self._write(index, "hunt(None, None, t, None, n)")
         if exit != COMBINED:
-            boxes = {PLAIN: "{r}", BOXED: f"{{r}}, {{t}}, {origin}", KEYED: f"{{r}}[0], ({{r}}[1], {{t}}, {origin})"}
+            boxes = {
+                PLAIN: "{r}",
+                BOXED: f"{{r}}, {{t}}, {origin}",
+                KEYED: f"{{r}}[0], ({{r}}[1], {{t}} or None, {origin})",
+            }
             self._write(index, "yield " + boxes[exit])
         elif self._names["t"] != "t" or self._names["o"] == "o":
             self._write(index, "if {t}: marks[k] |= {t}")

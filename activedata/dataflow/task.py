@@ -17,7 +17,7 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection
 from typing import Any, NamedTuple
 
-from activedata.dataflow.fusion import COMBINED, NUMBERED, fuse
+from activedata.dataflow.fusion import COMBINED, NUMBERED, PAIRED, fuse
 
 SAMPLES = 100
 """Records that each sniffer sends out. The rest are only counted."""
@@ -260,6 +260,9 @@ class Task:
             own = origin - self._base if self._stage.entry == NUMBERED else origin
             self.merged[key] = [merged, *(entry or [None])[1:], own]
             return None
+        if step.kind == PAIRED:
+            key, value = record
+            return key, value
         if function is None:
             return record[0], record[1]
         result = function(record[1] if step.kind.endswith("_values") else record)

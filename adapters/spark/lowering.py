@@ -15,7 +15,7 @@ from pyspark.shuffle import get_used_memory
 from activedata.adapters.spark.closures import Closures
 from activedata.adapters.spark.splits import Source, Sources
 from activedata.dataflow import boxes, fusion, observers, plan, task
-from activedata.dataflow.fusion import BOXED, COMBINED, KEYED, NUMBERED, PLAIN
+from activedata.dataflow.fusion import BOXED, COMBINED, KEYED, NUMBERED, PAIRED, PLAIN
 from activedata.dataflow.local import BY_KEY
 from activedata.dataflow.plan import Functions, Operator
 from activedata.dataflow.session import Session
@@ -24,6 +24,9 @@ from activedata.dataflow.task import Stage, Step
 # So that executors need nothing installed.
 for _module in (boxes, fusion, observers, task):
     cloudpickle.register_pickle_by_value(_module)  # type: ignore[no-untyped-call]
+
+_PAIRS_ONLY = ("groupByKey", "partitionBy", "sortByKey", "repartitionAndSortWithinPartitions")
+"""Spark's joins take the first two fields of any record, and these unpack it."""
 
 
 class Boundary(NamedTuple):
@@ -173,7 +176,7 @@ class Lowering:
         for each in operators:
             self.closures.keep(each)
         steps = [_step(each, each.kind, self.closures.of(each) if as_run else each.functions) for each in fused]
-        steps += [_step(into, exit, into.functions)] if into else []
+        steps += [_step(into, PAIRED if into.name in _PAIRS_ONLY else exit, into.functions)] if into else []
         coordinator, id = self._job.coordinator, next(self._ids)
         coordinator.stages[id] = operators
         coordinator.operators |= {each.id: each for each in operators}
