@@ -59,6 +59,8 @@ class Runner:
         self._dependants: defaultdict[str, list[str]] = defaultdict(list)
         self._ready: deque[str] = deque()
         self._elsewhere: dict[str, None] = {}
+        self._early: dict[str, str] = {}
+        """For each step that has an incomplete source, that source. It is asked again while there is nothing to do."""
         self._taken: dict[str, Attempt] = {}
         self._seen_running: set[str] = set()
         self._due = 0
@@ -89,6 +91,8 @@ class Runner:
                     self.report.withdrawn.append(self._task_run(output, "nothing makes it any more", task))
             while self._taken or ((self._ready or self._elsewhere) and not self._options.stopping()):
                 self._turn()
+            for output, name in self._early.items():
+                self._settle("blocked", self._task_run(output, f"{quote(name)} is still being written"))
         finally:
             self._workers.close()
             for attempt in self._taken.values():
@@ -125,6 +129,8 @@ class Runner:
                 self._conclude(outcome)
         elif self._elsewhere and not self._ready:
             time.sleep(_POLL)
+            self._elsewhere |= dict.fromkeys(self._early)
+            self._early.clear()
         if not self._ready:
             self._ready += self._elsewhere
             self._elsewhere.clear()
@@ -142,7 +148,7 @@ class Runner:
             results.confirm([step])
             self._settle("skipped", self._task_run(output, "it is up to date"))
         elif early := next((name for name in step.inputs if not self._is_ready(name)), None):
-            self._settle("blocked", self._task_run(output, f"{quote(early)} is still being written"))
+            self._early[output] = early
         elif before and before.place == FAILED and reason == "it failed last time" and not self._may_retry(output):
             self._settle("failed", self._task_run(output, reason, error=before.error))
         else:
