@@ -6,7 +6,7 @@ from activedata.dataflow import debugging
 from activedata.dataflow.suspects import ACTIONS, PAUSED, SUSPECT
 from activedata.web.dashboard.links import url
 from activedata.web.dashboard.site import Menu, action, page
-from activedata.web.dashboard.visit import Context, Visit, first
+from activedata.web.dashboard.visit import Context, Visit
 
 _PLACES = {PAUSED: "Paused", "Crashed": "Crashed", "Quarantined": "Quarantined", "Sent": "Sent out"}
 
@@ -15,15 +15,13 @@ _PLACES = {PAUSED: "Paused", "Crashed": "Crashed", "Quarantined": "Quarantined",
     "debugger", "debugger.html", Menu("Debugger", "Handlers", 110, lambda p: p.at(SUSPECT.name, PAUSED).items, "paused")
 )
 def debugger(visit: Visit) -> Context:
-    place, after = visit.choice("place", _PLACES), visit.number("after") or 0
-    found, more = first(
-        visit.ad.find(SUSPECT.name, place=place, after=after) if SUSPECT.name in visit.pulse.models else ()
-    )
+    place = visit.choice("place", _PLACES)
+    found, onward = visit.on_place(SUSPECT.name, place)
     return {
         "places": _PLACES,
         "place": place,
         "suspects": [(item, debugging.actions(item) if place == PAUSED else ()) for item in found],
-        "onward": more and visit.url(after=found[-1].seq),
+        "onward": onward,
     }
 
 

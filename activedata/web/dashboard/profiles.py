@@ -5,22 +5,20 @@ from __future__ import annotations
 from activedata import Item
 from activedata.dataflow.profiling.bottlenecks import BALANCED, LIMITED, PROFILE
 from activedata.web.dashboard.site import Menu, page
-from activedata.web.dashboard.visit import Context, Visit, first
+from activedata.web.dashboard.visit import Context, Visit
 
 _PLACES = {LIMITED: "With a bottleneck", BALANCED: "Balanced"}
 
 
 @page("profiles", "profiles.html", Menu("Critical paths", "Activity", 65))
 def profiles(visit: Visit) -> Context:
-    place, after = visit.choice("place", _PLACES), visit.number("after") or 0
-    found, more = first(
-        visit.ad.find(PROFILE.name, place=place, after=after) if PROFILE.name in visit.pulse.models else ()
-    )
+    place = visit.choice("place", _PLACES)
+    found, onward = visit.on_place(PROFILE.name, place)
     return {
         "places": _PLACES,
         "place": place,
         "runs": [(item, _shares(item)) for item in found],
-        "onward": more and visit.url(after=found[-1].seq),
+        "onward": onward,
     }
 
 

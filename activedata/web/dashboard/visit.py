@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import attrs
 from starlette.datastructures import QueryParams
 
-from activedata import Client, Config, InvalidInput
+from activedata import Client, Config, InvalidInput, Item
 from activedata.errors import quote
 from activedata.web.dashboard.backlogs import Backlogs
 from activedata.web.dashboard.links import url
@@ -64,6 +64,12 @@ class Visit:
     def url(self, **changes: object) -> str:
         """This view's address, with those parts of its query changed, or removed by None."""
         return url(self.path, **{name: self.query.getlist(name) for name in self.query} | changes)
+
+    def on_place(self, model: str, place: str) -> tuple[list[Item], str | None]:
+        """One page of the items there, and the address of the next. A model that is not registered has none."""
+        after = self.number("after") or 0
+        found, more = first(self.ad.find(model, place=place, after=after) if model in self.pulse.models else ())
+        return found, self.url(after=found[-1].seq) if more else None
 
 
 def first(rows: Iterable[T], most: int = ROWS) -> tuple[list[T], bool]:
