@@ -15,6 +15,7 @@ import itertools
 import os
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import IO
 
@@ -89,20 +90,22 @@ class Table:
         return self.fault(line, cause)
 
     def _find_header(self, top: list[str], names: Sequence[str]) -> tuple[int, str, tuple[str, ...]]:
-        """The first line that has all of `names`. Failing that, the first that has words above a row with figures."""
+        """The first line that has all of `names`. Failing that, the one with words above the most usual row."""
         filled = [(n, line) for n, line in enumerate(top, 1) if line.strip(_DELIMITERS + ' "\r\n')]
         if not filled:
             raise InvalidInput(f"{quote(self.name)} is empty.")
         wanted = set(map(_key, names))
         found = []
-        for (n, line), (_, below) in itertools.pairwise([*filled, (0, "")]):
-            for delimiter in _DELIMITERS:
-                cells, under = _split(line, delimiter), _split(below, delimiter)
-                words = sum(map(bool, cells)) > 1 and not any(map(_FIGURES.fullmatch, cells))
+        for delimiter in _DELIMITERS:
+            rows = [_split(line, delimiter) for _, line in filled]
+            shapes = [tuple(bool(_FIGURES.fullmatch(cell)) for cell in cells) for cells in rows]
+            usual = Counter(shapes)
+            for (n, _), cells, shape, under in zip(filled, rows, shapes, [*shapes[1:], ()], strict=True):
+                words = sum(map(bool, cells)) > 1 and not any(shape)
                 named = len(wanted.intersection(map(_key, cells)))
                 if words or named:
-                    fits = len(under) > 1 and any(map(_FIGURES.fullmatch, under))
-                    merit = (named, words and fits, len(cells) == len(under) > 1, -n, len(cells))
+                    fits = words and len(under) > 1 and any(under)
+                    merit = (named, fits, len(cells) == len(under) > 1, usual[under] * fits, -n, len(cells))
                     found.append((merit, (n, delimiter, cells)))
         if not found:
             raise InvalidInput(
@@ -111,7 +114,7 @@ class Table:
             )
         # Of lines that have every name, the first is the header, and the rest are repeats.
         whole = [header[0] for merit, header in found if wanted and merit[0] == len(wanted)]
-        return max((each for each in found if not whole or each[1][0] == whole[0]), key=lambda each: each[0])[1]
+        return max((each for each in found if not whole or each[1][0] == min(whole)), key=lambda each: each[0])[1]
 
 
 @contextlib.contextmanager
