@@ -12,6 +12,7 @@ COMMANDS = {
     "Transfers": {"rsync": "wrappers", "rclone": "wrappers", "ingest": "ingest", "globus": "globus"},
     "Surveillance": {"run": "run", "rerun": "rerun", "stuck": "stuck", "dataset": "datasets", "profile": "profile"},
     "Provenance": {"lineage": "lineage", "iql": "iql", "exec": "execute", "recall": "recalls", "debug": "debug"},
+    "Streams": {"stream": "stream", "route": "route", "forecast": "forecast"},
     "Custody": {"audit": "audit", "release": "release", "hold": "holds", "unhold": "holds"},
     "Report": dict.fromkeys(["create", "publish", "annotate", "link", "unlink"], "writing"),
     "Handlers": dict.fromkeys(["subs", "dead-letters", "redrive"], "subscriptions"),

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 import attrs
 
 from activedata import InvalidInput
 from activedata.dataflow.observers import Observer
-from activedata.dataflow.plan import AGENTS, NARROW, OPAQUE, SOURCE, Operator
-from activedata.dataflow.session import Session
+from activedata.dataflow.plan import AGENTS, NARROW, OPAQUE, SOURCE, Operator, Site
 from activedata.dataflow.task import Tagged
 from activedata.errors import quote
 from activedata.logs import logger
@@ -19,10 +18,18 @@ from activedata.net.text import check_text
 Action = Literal["send", "skip", "halt"]
 
 
+class Owner(Protocol):
+    """A job, or a component of a stream."""
+
+    def site(self) -> Site: ...
+
+    def note_observer(self, name: str, operator: Operator) -> None: ...
+
+
 class Dataset:
     """Each method gives a new one, and leaves this one as it is."""
 
-    def __init__(self, job: Session, operator: Operator) -> None:
+    def __init__(self, job: Owner, operator: Operator) -> None:
         self.job, self.operator = job, operator
 
     def tag(

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any
 
-from activedata import ActiveDataError, Client, InvalidInput, Model, NotEnabled, Refused, Transition, limits
+from activedata import Client, InvalidInput, Model, NotEnabled, Transition, limits
 from activedata.dataflow.findings import Suspect
+from activedata.dataflow.outbox import Outbox
 from activedata.dataflow.task import SAMPLES
 from activedata.errors import quote
 from activedata.logs import logger
@@ -59,6 +59,19 @@ def literal(text: object) -> Any:
     raise InvalidInput(f"A record is written as in Python, as \"a line\" or ('key', 1) is, not as {quote(text)}.")
 
 
+def describe(suspect: Suspect, job: str, run: str, redacted: bool) -> tuple[list[str], dict[str, Any]]:
+    """The tags and facts of its item. If `redacted`, its error is only a type."""
+    error = suspect.error and (suspect.error.partition(":")[0] if redacted else suspect.error)
+    texts = {"job": job, "run": run, "record": suspect.shown, "operator": suspect.operator, "code": suspect.code}
+    texts |= {"error": error or "", "traceback": suspect.traceback or "", "file": suspect.file or ""}
+    facts = {name: storable(text, 4_000) for name, text in texts.items() if text}
+    return storable_tags(suspect.tags), facts | {"line": suspect.line}
+
+
+def storable_tags(tags: Iterable[str]) -> list[str]:
+    return [storable(tag, 100) for tag in sorted(tags)[: limits.TAGS // 2] if tag.isprintable() and tag]
+
+
 class Registry:
     """`file_of` gives the item of an input file. With `redacted`, no error's message is published."""
 
@@ -66,20 +79,16 @@ class Registry:
         self, ad: Client, job: str, run: str, redacted: bool, file_of: Callable[[str], tuple[str, str]]
     ) -> None:
         self._ad, self._job, self._run, self._redacted, self._file_of = ad, job, run, redacted, file_of
-        self._work: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._published: dict[str, Suspect] = {}
         self._unplaced: list[Suspect] = []
         self._tally: Counter[str] = Counter()
         self._lock = threading.Lock()
-        self._given_up = self._is_down = False
-        self._thread = threading.Thread(target=self._serve, name="activedata suspects", daemon=True)
-        self._thread.start()
+        self._outbox = Outbox(lambda: ad, job)
         self.later(lambda: SUSPECT.name in ad.models() or ad.register(SUSPECT))
 
     def later(self, work: Callable[[], Any]) -> Future[Any]:
         """Has it done in its turn, and again after an outage. It must be harmless to repeat."""
-        self._work.put((work, future := Future[Any]()))
-        return future
+        return self._outbox.later(lambda _: work())
 
     def publish(self, how: str, suspect: Suspect) -> Future[Any] | None:
         """Passes over one that it has, and any beyond the samples of its operator."""
@@ -107,11 +116,11 @@ class Registry:
         """Waits for a transition from `Paused`, and returns its name with the replacement, if any. Else "lapse"."""
         deadline = time.monotonic() + limit
         try:
-            published = None if self._is_down else self.publish("pause", suspect)
+            published = None if self._outbox.is_down else self.publish("pause", suspect)
             seq = published.result(PATIENCE) if published else None
         except TimeoutError:
             seq = None
-        while seq is not None and time.monotonic() < deadline and is_waiting() and not self._given_up:
+        while seq is not None and time.monotonic() < deadline and is_waiting() and self._outbox.is_open:
             try:
                 verdict = self.later(lambda: self._verdict(suspect, seq)).result(PATIENCE)
             except TimeoutError:
@@ -121,38 +130,24 @@ class Registry:
             time.sleep(_POLL)
         with contextlib.suppress(TimeoutError):  # someone may have been just in time
             lapsed = self.later(lambda: self._lapse(suspect, seq or 0))
-            return lapsed.result(0 if seq is None or self._is_down else PATIENCE) or ("lapse", None)
+            return lapsed.result(0 if seq is None or self._outbox.is_down else PATIENCE) or ("lapse", None)
         return "lapse", None
 
     def settle(self) -> None:
         """Waits a little for what has been handed over so far."""
         with contextlib.suppress(TimeoutError):
-            self.later(lambda: None).result(PATIENCE if self._thread.is_alive() else 0)
+            self.later(lambda: None).result(PATIENCE if self._outbox.is_open else 0)
 
     def close(self) -> None:
         """Waits for as long as the service goes on answering."""
-        self._work.put(None)
-        waiting = None
-        while self._thread.is_alive() and waiting != (waiting := self._work.qsize()) and not self._given_up:
-            self._thread.join(PATIENCE)
-        if self._thread.is_alive():
-            self._given_up = True
+        if not self._outbox.close(PATIENCE, persist=True):
             logger(__name__).warning("the service is out of reach, so the job is not fully recorded", job=self._job)
 
     def _id(self, suspect: Suspect) -> str:
         return f"{self._run}/{suspect.name.replace(' ', '-')}"
 
     def _create(self, how: str, suspect: Suspect) -> int:
-        error = suspect.error and (suspect.error.partition(":")[0] if self._redacted else suspect.error)
-        texts = {"job": self._job, "run": self._run, "record": suspect.shown, "operator": suspect.operator}
-        texts |= {
-            "code": suspect.code,
-            "error": error or "",
-            "traceback": suspect.traceback or "",
-            "file": suspect.file or "",
-        }
-        facts = {name: storable(text, 4_000) for name, text in texts.items() if text} | {"line": suspect.line}
-        tags = [storable(tag, 100) for tag in sorted(suspect.tags)[: limits.TAGS // 2] if tag.isprintable() and tag]
+        tags, facts = describe(suspect, self._job, self._run, self._redacted)
         id = self._id(suspect)
         with self._ad.batch(atomic=True) as batch:
             sources = [self._file_of(suspect.file)] if suspect.file and suspect.error else []
@@ -186,17 +181,3 @@ class Registry:
             with contextlib.suppress(NotEnabled):
                 self._ad.publish(f"{SUSPECT.name}.lapse", self._id(suspect))
         return self._verdict(suspect, since) if since else None
-
-    def _serve(self) -> None:
-        while (next_up := self._work.get()) is not None and not self._given_up:
-            work, future = next_up
-            while not future.done() and not self._given_up:
-                try:
-                    future.set_result(work())
-                    self._is_down = False
-                except Refused as error:
-                    logger(__name__).warning("a report was refused", job=self._job, error=str(error))
-                    future.set_result(None)
-                except ActiveDataError:
-                    self._is_down = True
-                    time.sleep(10 * _POLL)

@@ -18,6 +18,7 @@ from activedata.dataflow.explaining import Search
 from activedata.dataflow.explanation import Explanation
 from activedata.dataflow.findings import Record, Suspect
 from activedata.dataflow.plan import AGENTS, OPAQUE, SOURCE, OnCrash, Operator, twin
+from activedata.dataflow.session import Session
 from activedata.dataflow.task import shorten
 from activedata.net.text import check_count
 
@@ -35,10 +36,26 @@ class Cost(NamedTuple):
     """Less the same for its inputs."""
 
 
-class Debuggable(Dataset):
+class Alerting(Dataset):
+    """The tools that need no end of the input, and so work on streams too."""
+
     def check(self, name: str, test: Test, action: Action = "send") -> Self:
         """A row-level integrity alert, for each record that fails the test."""
         return self.tag(name, lambda record: not test(record)).sniff(name, action)
+
+    def every(self, count: int, tag: str) -> Self:
+        """Tags one record in so many of each partition."""
+        return self.tag(tag, observers.Metronome(check_count(count, "count")))
+
+    def latency_alerts(self, name: str, factor: float = 100, least: float = 0.05) -> Self:
+        """Sends out what took the last operator `factor` times its running mean, and over `least` seconds."""
+        self._last("latency_alerts")
+        watch = observers.Stopwatch(time.perf_counter)
+        return self.tag(watch.start, before=True).tag(name, lambda _: watch.is_slow(factor, least)).sniff(name, "send")
+
+
+class Debuggable(Alerting):
+    job: Session
 
     def check_table(self, name: str, test: Test, total: Callable[[Any], Any] | None = None) -> Self:
         """A table-level one, if the number of records, or their `total`, fails the test once all have passed."""
@@ -47,10 +64,6 @@ class Debuggable(Dataset):
     def pause(self, when: Test, name: str = "pause") -> Self:
         """A breakpoint, from which a record can be followed operator by operator."""
         return self.tag(name, when).sniff(name, "halt")
-
-    def every(self, count: int, tag: str) -> Self:
-        """Tags one record in so many of each partition."""
-        return self.tag(tag, observers.Metronome(check_count(count, "count")))
 
     def peek(self, name: str, size: int = 10) -> Self:
         """A uniform sample."""
@@ -71,12 +84,6 @@ class Debuggable(Dataset):
         self._last("golden", frozenset({"map"}))
         examiner = observers.Examiner(reference, check_count(every, "every"))
         return self.tag(examiner.before, before=True).tag(name, examiner.differs).sniff(name, "send")
-
-    def latency_alerts(self, name: str, factor: float = 100, least: float = 0.05) -> Self:
-        """Sends out what took the last operator `factor` times its running mean, and over `least` seconds."""
-        self._last("latency_alerts")
-        watch = observers.Stopwatch(time.perf_counter)
-        return self.tag(watch.start, before=True).tag(name, lambda _: watch.is_slow(factor, least)).sniff(name, "send")
 
     def latency_profile(self, name: str) -> Self:
         self._last("latency_profile")

@@ -7,7 +7,8 @@ import os
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -18,6 +19,8 @@ from activedata.dataflow.profiling.activities import SECOND, Activity, Size, Tas
 from activedata.errors import InvalidInput, quote
 
 _LONGEST_LINE = 1 << 20
+_IN_TRANSIT = 60 * SECOND
+"""How long a trace that is followed remembers a sending."""
 _Seconds = Annotated[float, msgspec.Meta(ge=-1e11, le=1e11)]
 _Count = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 _Name = str | int | float
@@ -33,6 +36,8 @@ class _Line(msgspec.Struct, forbid_unknown_fields=True):
     task: _Name | None = None
     bytes: _Count | None = None
     records: _Count | None = None
+    sends: _Name | None = None
+    receives: _Name | None = None
 
 
 class _Entry(NamedTuple):
@@ -72,6 +77,8 @@ class Trace:
         self.clock: int | None = None
         self._path, self._lines, self._rest = str(path), 0, b""
         self._entries: list[_Entry] = []
+        self._sent: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
+        self._received: list[tuple[int, str, str]] = []
         self._tasks = 0
         try:
             self._file = Path(path).open("rb")  # noqa: SIM115
@@ -112,6 +119,10 @@ class Trace:
             raise self._wrong(number, f"it ends at {line.end}, before it starts at {line.start}")
         self.start = start if self.start is None else min(self.start, start)
         self.clock = end if self.clock is None else max(self.clock, end)
+        if line.sends is not None:
+            self._sent[_name(line.sends)].append((end, worker))
+        if line.receives is not None:
+            self._received.append((start, worker, _name(line.receives)))
         to = worker if line.to is None else _name(line.to)
         kind = line.activity or ("compute" if to == worker else "message")
         if kind != "waiting" and (end > start or to != worker):
@@ -121,6 +132,19 @@ class Trace:
 
     def forget(self, before: int) -> None:
         self._entries = [entry for entry in self._entries if entry.activity.end > before]
+        self._received = [each for each in self._received if each[0] > before]
+        kept = ((key, [each for each in sent if each[0] > before - _IN_TRANSIT]) for key, sent in self._sent.items())
+        self._sent = defaultdict(list, {key: sent for key, sent in kept if sent})
+
+    def _matched(self) -> Iterator[_Entry]:
+        """A message for each receipt, from the latest sending under its key that was no later."""
+        for sent in self._sent.values():
+            sent.sort()
+        for end, to, key in self._received:
+            if index := bisect_right(sent := self._sent.get(key, []), end, key=itemgetter(0)):
+                start, worker = sent[index - 1]
+                if worker != to:
+                    yield _Entry(0, _Line(worker, 0, 0), Activity(worker, to, start, end, "message"))
 
     def activities(self) -> list[Activity]:
         """Work is cut where a message leaves or arrives. A gap is waiting if an arrival ends it, or else `unknown`."""
@@ -129,7 +153,7 @@ class Trace:
         times: defaultdict[str, set[int]] = defaultdict(lambda: {self.start or 0})
         arrivals = set()
         peers: defaultdict[str | None, list[Size]] = defaultdict(list)
-        for number, line, each in self._entries:
+        for number, line, each in chain(self._entries, self._matched()):
             if line.task is not None:
                 peers[each.stage].append(
                     size := Size(each.end - each.start, int(line.bytes or 0), int(line.records or 0))

@@ -1,0 +1,310 @@
+"""A task that puts tuples into a stream: a spout. It alone learns each tuple's fate, so it keeps the inputs' accounts.
+
+A tuple counts for its input once it is acked, or once its quarantine is on disk, from when the service makes the input
+wait for it. Nothing else settles one, so an input is never processed too early.
+"""
+
+from __future__ import annotations
+
+import functools
+import heapq
+import itertools
+import json
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from activedata import Client, InvalidInput
+from activedata.dataflow.streams import quarantine, recording
+from activedata.dataflow.streams.agents import Plan
+from activedata.dataflow.streams.marks import Mark
+from activedata.dataflow.streams.models import TUPLE
+from activedata.dataflow.streams.reporter import WAITING, Reporter
+from activedata.dataflow.task import Tags
+from activedata.errors import quote
+from activedata.net.text import storable
+
+FAILED = 100_000
+"""Failed tuples that wait for the spout's own replay. Past that the oldest is forgotten, and its input never ends."""
+_RECENT = 50_000
+_LONGEST_PAUSE = 60.0
+_NO_TAGS = frozenset[str]()
+
+
+@attrs.define(eq=False)
+class Input:
+    """One task's account of one file or item."""
+
+    name: str
+    """As in the names of its tuples, less the run."""
+    share: int
+    tuples: int = 0
+    unsettled: int = 0
+    is_ended: bool = False
+    line: int = 0
+    repeats: int = 0
+
+
+@attrs.define(eq=False)
+class Flight:
+    """A tuple, from its first emission until it is settled."""
+
+    name: str
+    """The id of its item, less `run`."""
+    run: str
+    values: Sequence[Any]
+    stream: str
+    task: int | None
+    """The one that it is aimed at, if any."""
+    id: Any = None
+    """The spout's own name for it. With none, the feed replays it."""
+    input: Input | None = None
+    tags: Tags = _NO_TAGS
+    attempt: int = 1
+    failures: int = 0
+    is_followed: bool = False
+    is_repaired: bool = False
+
+    @property
+    def item(self) -> str:
+        return f"{self.run}/{self.name}"
+
+
+class Feed:
+    """`streams` makes each stream's record from a tuple's values, and has its `_fields`. Call it from one thread."""
+
+    def __init__(self, reporter: Reporter, plan: Plan, streams: Mapping[str, Any], replays: int | None = None) -> None:
+        self._reporter, self._plan, self._streams, self._counts = reporter, plan, streams, reporter.counts
+        self._who, self._slug, settings = reporter.who, reporter.who.slug, reporter.settings
+        self._replays = settings.replays if replays is None else min(replays, settings.replays)
+        self._sample, self._until_sample = settings.sample, 1 if settings.sample else -1
+        self._failed: dict[str, Flight] = {}
+        self._due: list[tuple[float, int, Flight]] = []
+        self._order = itertools.count()
+        self._quarantining = 0
+        self._acked: tuple[set[str], set[str]] = set(), set()
+        self._wanted: dict[str, None] = {}
+        """Tuples that a bolt has begun to follow, and whose ack has yet to come."""
+        self._inbox: deque[Callable[[], Flight | None]] = deque()
+        """What the outbox has for this thread to do."""
+        self.released: deque[Any] = deque()
+        """Ids that the spout is to be told are done with, though the engine will not ack them."""
+        self._resending: set[str] = set()
+        self._seq: int | None = None
+        reporter.outbox.later(self._poll)
+        reporter.polls.append(self._poll)
+
+    def open(self, name: str, edition: str, shared: bool, link: Callable[[Client, str], object]) -> Input:
+        """`edition` tells this content from others under that name. `link` is given the id of the `stream_input`."""
+        who = self._who
+        input = Input(f"{self._slug}:{storable(name, 8_000)}@{edition}", who.index if shared else 0)
+        id, shares = f"{who.run}/{input.name}", who.peers if shared else 1
+        facts = {"file": storable(name, 8_000)}
+        self._reporter.outbox.later(lambda ad: recording.open_input(ad, who, id, shares, facts))
+        self._reporter.outbox.later(lambda ad: link(ad, id))
+        return input
+
+    def end(self, input: Input) -> None:
+        """This task will emit no more of it."""
+        if not input.is_ended:
+            input.is_ended, input.unsettled = True, input.unsettled + 1
+            self._settle(input)
+
+    def emit(
+        self, values: Sequence[Any], stream: str, task: int | None, id: Any, input: Input | None, line: int | None
+    ) -> Flight | None:
+        """None if a sniffer skips it. With the `id` of one that has failed, it is that one's replay."""
+        if self._failed and id is not None and (flight := self._failed.pop(repr(id), None)):
+            flight.values = values
+            return self._replay(flight)
+        if input is None:
+            name = f"{self._slug}#{'' if id is None else storable(str(id), 200)}~{_digest(values)}"
+        else:
+            name = self._name(input, line, values)
+        flight = Flight(name, self._who.run, values, stream, task, id, input)
+        if not self._plan.is_idle and not self._show(flight):
+            self.released.extend([id] * (id is not None))
+            return None
+        if input is not None:
+            input.tuples += 1
+            input.unsettled += 1
+        self._counts["emitted"] += 1
+        self._until_sample -= 1
+        if not self._until_sample:
+            self._until_sample = self._sample
+            self._follow(flight, ["sampled"])
+        return flight
+
+    def mark(self, flight: Flight) -> str:
+        if not flight.is_followed and not flight.tags:
+            return flight.name
+        return Mark((flight.item,), flight.tags, flight.attempt * flight.is_followed).write(self._who.run)
+
+    def ack(self, flight: Flight) -> None:
+        self._counts["acked"] += 1
+        if flight.is_followed or (self._wanted and self._wanted.pop(flight.name, True) is None):
+            then = (lambda _: self._resending.discard(flight.item)) if flight.is_repaired else None
+            self._reporter.tuple(flight.item, "ack", then=then)
+        else:
+            self._acked[0].add(flight.name)
+            if len(self._acked[0]) >= _RECENT:
+                self._acked = set(), self._acked[0]
+        if flight.input is not None:
+            self._settle(flight.input)
+
+    def fail(self, flight: Flight) -> bool:
+        """Whether the spout is to be told, so that it replays the tuple itself."""
+        self._counts["failed"] += 1
+        flight.failures += 1
+        if self._follow(flight):
+            self._reporter.tuple(flight.item, "fail")
+        if flight.failures > self._replays and self._quarantining < WAITING:
+            self._quarantine(flight)
+            return False
+        if flight.id is None:
+            self._postpone(flight)
+            return False
+        if len(self._failed) >= FAILED:
+            del self._failed[next(iter(self._failed))]
+        self._failed[repr(flight.id)] = flight
+        return True
+
+    def due(self) -> Iterator[Flight]:
+        """The tuples to send again now: replays, and those that have been repaired. Then see `released`."""
+        while self._inbox:
+            if flight := self._inbox.popleft()():
+                yield flight
+        if self._due and self._due[0][0] <= time.monotonic():
+            yield self._replay(heapq.heappop(self._due)[2])
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._inbox or self._due or self.released)
+
+    def _name(self, input: Input, line: int | None, values: Sequence[Any]) -> str:
+        if input.is_ended:
+            raise InvalidInput("This source has ended, and may count as processed already. Call end() last.")
+        if line is None:
+            input.line += 1
+            return f"{input.name}:{input.line}" + f"-{input.share}" * bool(input.share)
+        if type(line) is not int or line < 0:
+            raise InvalidInput(f"line must be a whole number, not {quote(line)}.")
+        if line < input.line:
+            return f"{input.name}:{line}~{_digest(values)}"
+        input.line, input.repeats = line, input.repeats + 1 if line == input.line else 1
+        return f"{input.name}:{line}" if input.repeats == 1 else f"{input.name}:{line}.{input.repeats}"
+
+    def _show(self, flight: Flight) -> bool:
+        record = self._record(flight)
+        if (mark := self._plan.arriving.show(record, Mark((flight.item,), flight.tags))) is None:
+            return False
+        if mark.tags:
+            flight.tags = mark.tags
+            self._follow(flight)
+            self._plan.tracing.show(record, mark)
+        return True
+
+    def _record(self, flight: Flight) -> Any:
+        make = self._streams.get(flight.stream)
+        return make(*flight.values) if make and len(make._fields) == len(flight.values) else tuple(flight.values)
+
+    def _follow(self, flight: Flight, tags: Sequence[str] = ()) -> bool:
+        if not flight.is_followed and self._reporter.may_follow():
+            flight.is_followed = True
+            self._reporter.tuple(flight.item, None, self._facts(flight), [*flight.tags, *tags])
+        return flight.is_followed
+
+    def _facts(self, flight: Flight) -> dict[str, Any]:
+        return {"record": storable(self._reporter.line.sighting(self._record(flight))["shown"], 4_000)}
+
+    def _postpone(self, flight: Flight) -> None:
+        pause = min(self._reporter.settings.backoff * 2 ** min(flight.failures - 1, 30), _LONGEST_PAUSE)
+        heapq.heappush(self._due, (time.monotonic() + pause, next(self._order), flight))
+
+    def _replay(self, flight: Flight) -> Flight:
+        self._counts["replayed"] += 1
+        flight.attempt += 1
+        if flight.is_followed:
+            self._reporter.tuple(flight.item, "replay", {"attempt": flight.attempt})
+        return flight
+
+    def _settle(self, input: Input) -> None:
+        input.unsettled -= 1
+        if input.is_ended and not input.unsettled:
+            id = f"{self._who.run}/{input.name}"
+            self._reporter.outbox.later(lambda ad: recording.settle_share(ad, id, input.share, input.tuples))
+
+    def _quarantine(self, flight: Flight, note: str | None = None) -> None:
+        facts = self._facts(flight) | {"attempt": flight.attempt, "index": self._who.index, "note": note}
+        fields = getattr(self._streams.get(flight.stream), "_fields", ())
+        facts |= {"stream": flight.stream, "task": flight.task, "fields": [*fields], "literal": None}
+        if note is None:
+            facts["values"] = None if self._reporter.settings.redact else quarantine.whole(flight.values)
+
+        def then(is_stored: bool) -> None:
+            if is_stored:
+                self._resending.discard(flight.item)
+            self._inbox.append(lambda: self._quarantined(flight, is_stored, bool(facts.get("values"))))
+
+        self._quarantining += 1
+        self._reporter.tuple(flight.item, "quarantine again" if flight.is_repaired else "quarantine", facts, then=then)
+
+    def _quarantined(self, flight: Flight, is_stored: bool, is_whole: bool) -> None:
+        """A spout is told to let go of a tuple only if the store has all of it."""
+        self._quarantining -= 1
+        if not is_stored:
+            self._postpone(flight)
+            return
+        self._counts["quarantined"] += 1
+        self.released.extend([flight.id] * (flight.id is not None and is_whole))
+        if flight.input is not None:
+            self._settle(flight.input)
+
+    def _resend(self, id: str, facts: Mapping[str, Any], tags: Tags) -> Flight | None:
+        run, _, name = id.partition("/")
+        flight = Flight(name, run, (), facts.get("stream", ""), facts.get("task"), tags=tags - {"sampled"})
+        flight.attempt, flight.is_followed, flight.is_repaired = facts.get("attempt", 1) + 1, True, True
+        try:
+            if flight.stream not in self._streams:
+                raise InvalidInput(f"The spout has no stream {quote(flight.stream)} any more.")
+            flight.values = quarantine.replacement(facts, self._streams[flight.stream]._fields)
+        except InvalidInput as error:
+            flight.values = json.loads(facts.get("values") or "[]")
+            self._quarantine(flight, str(error))
+            return None
+        self._counts["replayed"] += 1
+        self._reporter.tuple(id, "resend", {"attempt": flight.attempt})
+        return flight
+
+    def _adopt(self, name: str) -> None:
+        if name in self._acked[0] or name in self._acked[1]:
+            self._reporter.tuple(f"{self._who.run}/{name}", "ack")
+            return
+        if len(self._wanted) >= WAITING:  # most are other tasks'
+            del self._wanted[next(iter(self._wanted))]
+        self._wanted[name] = None
+
+    def _poll(self, ad: Client) -> None:
+        """Runs in the outbox. It finds the tuples that bolts have begun to follow, and those that are repaired."""
+        who, prefix = self._who, f"{self._who.run}/"
+        if len(self._inbox) >= WAITING:  # the spout is not being asked for tuples
+            return
+        head = ad.status().seq
+        if self._seq is not None:
+            where = f"id.startswith({prefix!r}) and facts.spout == {self._slug!r} and not has('record')"
+            for event in ad.follow(f"{TUPLE.name}.create", where=where, since=self._seq, timeout=0):
+                self._inbox.append(functools.partial(self._adopt, event.id.removeprefix(prefix)))
+                head = max(head, event.seq)
+        self._seq = head
+        for item in itertools.islice(quarantine.repaired(ad, who.topology, self._slug), WAITING):
+            if item.facts.get("index", 0) % who.peers == who.index and item.id not in self._resending:
+                self._resending.add(item.id)
+                self._inbox.append(functools.partial(self._resend, item.id, item.facts, frozenset(item.tags)))
+
+
+def _digest(values: Sequence[Any]) -> str:
+    return f"{zlib.crc32(ascii(values).encode()):08x}"

@@ -1,0 +1,148 @@
+"""Committing what a task has to tell. It runs in the outbox, and any call may be repeated after an outage."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from activedata import AlreadyExists, BatchError, Client, InvalidModel, Refused
+from activedata.dataflow.findings import Suspect
+from activedata.dataflow.streams import models
+from activedata.dataflow.streams.marks import Origin
+from activedata.dataflow.streams.models import INPUT, SHARE, TASK, TOPOLOGY, TUPLE
+from activedata.dataflow.streams.settings import Identity
+from activedata.dataflow.suspects import SUSPECT, describe
+from activedata.logs import logger
+from activedata.net.model import CREATED
+
+_MOVES = {
+    "ack": (models.ACKED, {*models.IN_FLIGHT, models.FAILED, models.QUARANTINED, models.REPAIRED}),
+    "fail": (models.FAILED, {*models.IN_FLIGHT}),
+    "replay": (models.REPLAYED, {models.FAILED}),
+    "quarantine": (models.QUARANTINED, {*models.IN_FLIGHT, models.FAILED}),
+    "resend": (models.REPAIRED, {models.REPAIRED}),
+    "quarantine again": (models.QUARANTINED, {models.REPAIRED}),
+}
+"""Where each leads, and from where it is news. A spout that restarts goes over tuples whose fate is known."""
+
+
+class News(NamedTuple):
+    """Of one tuple. With no `move` it only gives facts and tags, which any task may."""
+
+    id: str
+    move: str | None
+    at: datetime
+    facts: Mapping[str, Any]
+    tags: Collection[str]
+    key: str
+
+
+class Sighting(NamedTuple):
+    id: str
+    how: str
+    suspect: Suspect
+    origins: Sequence[str]
+    facts: Mapping[str, Any]
+
+
+def start(ad: Client, who: Identity, facts: Mapping[str, Any], key: str) -> None:
+    known = ad.models()
+    for stock in (*models.MODELS, SUSPECT):
+        if stock.name in known and not {each.name for each in known[stock.name].transitions}.issuperset(
+            each.name for each in stock.transitions
+        ):
+            raise InvalidModel(f'To record streams, the model "{stock.name}" needs extends = "{stock.name}".')
+    if missing := [stock for stock in (*models.MODELS, SUSPECT) if stock.name not in known]:
+        ad.register(*missing)
+    topology, task = ad.items([(TOPOLOGY.name, who.run), (TASK.name, who.id)])
+    with ad.batch() as batch:
+        if topology is None:
+            batch.create(TOPOLOGY.name, who.run, facts={"topology": who.topology}, exist_ok=True)
+        if task is None:
+            own = {"topology": who.topology, "component": who.component, "task": who.task}
+            batch.create(TASK.name, who.id, facts=own, part_of=[(TOPOLOGY.name, who.run)], exist_ok=True)
+        batch.publish(f"{TASK.name}.start", who.id, facts=facts, key=key)
+
+
+def tuples(ad: Client, who: Identity, news: Sequence[News]) -> set[str]:
+    """Returns the ids of the tuples about which nothing was refused."""
+    refs = [(TUPLE.name, id) for id in dict.fromkeys(each.id for each in news)]
+    items = {ref[1]: item for ref, item in zip(refs, ad.items(refs), strict=True) if item and item.live}
+    facts = {id: dict(item.facts) for id, item in items.items()}
+    tags = {id: set(item.tags) for id, item in items.items()}
+    told: dict[str, Any] = {}
+    for each in news:
+        if each.id not in facts:
+            origin = Origin.of(each.id)
+            own = {"topology": who.topology, "spout": origin.spout, "file": origin.file, "line": origin.line}
+            sources = [(INPUT.name, origin.input)] if origin.input else []
+            told.setdefault(each.id, {"facts": own, "tags": set(), "at": each.at, "derived_from": sources})
+        given = {} if each.move else each.facts
+        new_facts = {name: value for name, value in given.items() if facts.get(each.id, {}).get(name) != value}
+        if (new_tags := set(each.tags) - tags.get(each.id, set())) or new_facts:
+            entry = told.setdefault(each.id, {"facts": {}, "tags": set(), "at": each.at})
+            entry["facts"] |= new_facts
+            entry["tags"] |= new_tags
+    refused = _commit(ad, [("create", TUPLE.name, id, {"exist_ok": True, **entry}) for id, entry in told.items()])
+    # Only now, when the service has emitted the new ones, can they move.
+    places, moves = {id: set(item.places) for id, item in items.items()}, []
+    for each in news:
+        if each.move and not _MOVES[each.move][1].isdisjoint(places.get(each.id, {models.EMITTED})):
+            places[each.id], name = {_MOVES[each.move][0]}, each.move.partition(" ")[0]
+            input = Origin.of(each.id).input if name == "quarantine" else None
+            options = {"facts": each.facts, "at": each.at, "key": each.key}
+            moves.append(("publish", f"{TUPLE.name}.{name}", each.id, options | {"part_of": _input(input)}))
+    return {id for _, id in refs} - refused - _commit(ad, moves)
+
+
+def suspects(ad: Client, who: Identity, sightings: Sequence[Sighting], redacted: bool) -> None:
+    """One whose id is known is a replay's, and is passed over."""
+    distinct = {each.id: each for each in reversed(sightings)}
+    known = ad.items([(SUSPECT.name, id) for id in distinct])
+    for each in reversed([each for each, item in zip(distinct.values(), known, strict=True) if item is None]):
+        tags, facts = describe(each.suspect, who.topology, who.run, redacted)
+        sources = [(TUPLE.name, origin) for origin in each.origins]
+        try:
+            with ad.batch(atomic=True) as batch:
+                batch.create(SUSPECT.name, each.id, tags=tags, facts={**facts, **each.facts}, derived_from=sources)
+                batch.publish(f"{SUSPECT.name}.{each.how}", each.id)
+        except BatchError as error:
+            if not isinstance(error.results[0], AlreadyExists):  # else the replay went to a quicker task
+                raise
+
+
+def open_input(ad: Client, who: Identity, id: str, shares: int, facts: Mapping[str, Any]) -> None:
+    """It begins with all its shares, so it cannot be finished by the first task alone."""
+    if ad.items([(INPUT.name, id)]) != [None]:
+        return
+    try:
+        with ad.batch(atomic=True) as batch:
+            batch.create(INPUT.name, id, facts={"topology": who.topology, "spout": who.slug, **facts})
+            for share in range(shares):
+                batch.create(SHARE.name, f"{id}/{share}", part_of=_input(id))
+            batch.publish(f"{INPUT.name}.read", id)
+    except BatchError as error:
+        if not isinstance(error.results[0], AlreadyExists):  # else another task was first
+            raise
+
+
+def settle_share(ad: Client, input: str, share: int, tuples: int) -> None:
+    if CREATED in ad.item(SHARE.name, id := f"{input}/{share}").places:
+        ad.publish(f"{SHARE.name}.settle", id, facts={"tuples": tuples})
+
+
+def _input(id: str | None) -> list[tuple[str, str]]:
+    return [(INPUT.name, id)] if id else []
+
+
+def _commit(ad: Client, commands: Sequence[tuple[str, str, str, dict[str, Any]]]) -> set[str]:
+    """Returns the ids for which a command was refused."""
+    try:
+        with ad.batch() as batch:
+            for verb, what, id, options in commands:
+                getattr(batch, verb)(what, id, **options)
+    except BatchError as error:
+        logger(__name__).warning("a report was refused", error=str(error))
+        return {each[2] for each, result in zip(commands, error.results, strict=True) if isinstance(result, Refused)}
+    return set()

@@ -1,0 +1,27 @@
+"""Apache Storm: life cycles, debugging and locality routing. Only the mixins need pystorm."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from activedata import InvalidInput
+from activedata.dataflow.streams import Topology, discard, quarantined, repair
+
+if TYPE_CHECKING:
+    from activedata.adapters.storm.watched import Watched
+
+__all__ = ["Topology", "Watched", "discard", "quarantined", "repair"]
+
+_MODULES = {"Watched": "watched"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    except ModuleNotFoundError as error:
+        if error.name != "pystorm":
+            raise
+        raise InvalidInput('This needs pystorm: pip install "activedata[storm]"') from None

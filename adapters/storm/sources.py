@@ -1,0 +1,92 @@
+"""The file or item that a spout's tuples come from."""
+
+from __future__ import annotations
+
+import os
+import uuid
+import zlib
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import IO, Any
+
+from activedata import Client, Config, InvalidInput
+from activedata.adapters.files.content import Stamp
+from activedata.adapters.files.locations import Locations
+from activedata.adapters.files.model import FILE
+from activedata.adapters.provenance.files import File, Files, Sight
+from activedata.adapters.stock import provide
+from activedata.adapters.storm.spouts import UNNAMED, SpoutSide
+from activedata.dataflow.streams import INPUT
+from activedata.errors import quote
+
+Readable = str | os.PathLike[str] | IO[Any] | tuple[str, str] | tuple[str, str, int]
+
+
+class Source:
+    """It counts as processed once `end` has been called, and every tuple that it emitted has been acked."""
+
+    def __init__(self, side: SpoutSide, emit: Callable[..., Any], what: Readable, shared: bool, url: str) -> None:
+        name, edition, link = _item(what, shared) if isinstance(what, tuple) else _file(what, url)
+        self._side, self._emit, self._strays = side, emit, side.strays
+        self._input = side.feed.open(name, edition, shared, link)
+
+    def emit(self, values: Sequence[Any], *, line: int | None = None, tup_id: Any = None, **options: Any) -> Any:
+        """As the spout's own. `line` is by default the tuple's number. With no `tup_id`, the adapter replays it."""
+        self._side.source = self._input, line
+        try:
+            return self._emit(values, tup_id=UNNAMED if tup_id is None else tup_id, **options)
+        finally:
+            self._side.source = None, None
+
+    def end(self) -> None:
+        """Says that all of it, or all of this task's share, has been emitted."""
+        if not self._input.is_ended and not self._input.tuples and self._side.strays > self._strays:
+            raise InvalidInput("This source has emitted nothing, while the spout has. Call source.emit, not self.emit.")
+        self._side.feed.end(self._input)
+
+
+def _file(what: Any, url: str) -> tuple[str, str, Callable[[Client, str], None]]:
+    try:
+        path = os.path.realpath(what.name if hasattr(what, "fileno") else what)
+        stamp = Stamp.of(os.fstat(what.fileno()) if hasattr(what, "fileno") else os.stat(path))
+    except OSError as error:
+        raise InvalidInput(f"{quote(str(what))} cannot be a source: {error.strerror}.") from None
+    except (TypeError, AttributeError):
+        raise InvalidInput(f"A source is a path, an open file or a (model, id), not {quote(what)}.") from None
+
+    def link(ad: Client, id: str) -> None:
+        """It may run long after the file was opened, and other content must not count as processed."""
+        config = Config.load(url) if url.endswith(".toml") else Config.find()
+        locations = Locations.from_config(config)
+        file = File(locations.resolve_real(path), path)
+        files = Files(ad, locations, provide(ad, [FILE], locations, config))
+        sight = files.observe([file])[file] if file.stamp() == stamp else None
+        _link(ad, id, sight.ref if isinstance(sight, Sight) and sight.stamp == stamp else None)
+
+    # The inode is left out, since the tasks that share a file may see it through different mounts.
+    return path, f"{zlib.crc32(repr(stamp[1:]).encode()):08x}", link
+
+
+def _item(ref: tuple[Any, ...], shared: bool) -> tuple[str, str, Callable[[Client, str], None]]:
+    if [type(part) for part in ref] not in ([str, str], [str, str, int]) or (shared and len(ref) == 2):
+        raise InvalidInput(
+            f"An item is a (model, id) or, as it must be if shared, a (model, id, version): {quote(ref)}."
+        )
+    opened = datetime.now(UTC)
+
+    def link(ad: Client, id: str) -> None:
+        [item] = ad.items([ref])
+        _link(ad, id, item.ref if item and (len(ref) == 3 or item.version == 1 or item.began <= opened) else None)
+
+    return f"{ref[0]}:{ref[1]}", f"v{ref[2]}" if len(ref) == 3 else uuid.uuid4().hex[:8], link
+
+
+def _link(ad: Client, id: str, ref: tuple[str, str, int] | None) -> None:
+    if ad.lifecycle(INPUT.name, id, limit=1).size > 1:
+        return
+    if ref is None:
+        ad.annotate(
+            INPUT.name, id, facts={"note": "It is linked to nothing: what was opened is unknown, or has changed."}
+        )
+    else:
+        ad.link((INPUT.name, id), ref)
