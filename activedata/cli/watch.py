@@ -18,8 +18,9 @@ from activedata.cli import records
 from activedata.cli.arguments import DURATION
 from activedata.cli.failures import Exit
 from activedata.cli.options import json_option, load_config, open_client, url_option, wants_json
-from activedata.cli.output import emit_json, note, progress
+from activedata.cli.output import emit_json, note, progress, safe
 from activedata.cli.phrases import event_line
+from activedata.handlers import forecasts
 
 _NAMED = 5
 _OUTCOMES = {
@@ -43,6 +44,7 @@ _OUTCOMES = {
 @click.option("--timeout", type=DURATION, help="With --once, how long to wait for writers.  [default: 10m]")
 @click.option("--accept-missing", is_flag=True, help="With --once, record as removed the files of vanished storage.")
 @click.option("--end-orphans", is_flag=True, help="With --once, end the items left by another model or prefix.")
+@click.option("--forecast", is_flag=True, help="Also sample how full each folder's disk is, and say when it fills.")
 @url_option
 @json_option
 def watch(
@@ -52,6 +54,7 @@ def watch(
     timeout: str | None,
     accept_missing: bool,
     end_orphans: bool,
+    forecast: bool,
     **settings: Any,
 ) -> None:
     """Follow the files in folders as they appear, become complete, change, move and go.
@@ -68,14 +71,24 @@ def watch(
     locations = Locations.from_config(config)
     given = {name: value for name, value in settings.items() if value is not None}
     folders = [attrs.evolve(each, ignore=each.ignore + ignore, **given) for each in _folders(paths, config)]
+    gauged = [each for each in folders if forecast or each.forecast is not False]
+    if gauged:
+        forecasts.require("numpy")
+        from activedata.handlers.forecasts import disks
+
+        for folder in gauged:
+            disks.Settings.of(folder)  # a mistake in them creates no store
     ad = _open(folders, config)
     for folder in folders:
         if locations.resolve_real(folder.path).location is None and (unused := unused_models(config)):
             note(f'{folder.path} is in no location, so its files have the model "file", not "{unused[0]}".')
     if not once:
         watcher = Watcher(ad, folders, locations=locations, on_event=_print_event)
-        with contextlib.suppress(KeyboardInterrupt):  # SIGTERM comes as one too
+        with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:  # SIGTERM comes as one too
             note(f"Watching {', '.join(folder.path for folder in watcher.folders)}. Ctrl-C stops.")
+            if gauged:
+                gauges = [disks.DiskGauge(ad, each, locations=locations, on_event=_print_event) for each in gauged]
+                stack.enter_context(disks.sampling(gauges))
             watcher.run()
         return
     with progress("Settling and reading") as report:
@@ -85,7 +98,8 @@ def watch(
             end_orphans=end_orphans,
             progress=report,
         )
-    _print_summary(summary)
+    sampled = [disks.DiskGauge(ad, each, locations=locations).sample() for each in gauged]
+    _print_summary(summary, list(filter(None, sampled)))
     if summary.alarms or summary.unsettled:
         click.get_current_context().exit(Exit.PROBLEMS)
 
@@ -127,17 +141,23 @@ def _print_event(event: Event) -> None:
     if wants_json():
         emit_json(records.event(event))
     else:
-        click.echo(event_line(event, kind_width=len(f"{event.model}.confirm")))
+        message = event.facts.get("message") if event.model == forecasts.METRIC.name else None
+        line = event_line(event, kind_width=len(f"{event.model}.confirm"))
+        click.echo(f"{line}  {safe(message)}" if message else line)
 
 
-def _print_summary(summary: Summary) -> None:
+def _print_summary(summary: Summary, disks: list[forecasts.Forecast]) -> None:
     if wants_json():
         lists = {"unmarked": summary.unmarked, "unsettled": summary.unsettled}
-        emit_json(attrs.asdict(summary) | {name: list(map(escape_path, paths)) for name, paths in lists.items()})
+        record = attrs.asdict(summary) | {name: list(map(escape_path, paths)) for name, paths in lists.items()}
+        outlooks = [attrs.asdict(each) | {"message": each.message} for each in disks]
+        emit_json(record | {"disks": outlooks} if disks else record)
         return
     news = [f"{summary.events[name]:,} {word}" for name, word in _OUTCOMES.items() if name in summary.events]
     skipped = f" Skipped {summary.skipped:,} (ignored names, links, special files)." if summary.skipped else ""
     click.echo(f"{summary.files:,} file{'s' * (summary.files != 1)}: {', '.join(news) or 'no change'}.{skipped}")
+    for disk in disks:
+        click.echo(safe(f"{disk.id} is {disk.value:.1f}% full. {disk.message}"))
     for label, paths in (("Waiting for a marker", summary.unmarked), ("Still being written", summary.unsettled)):
         if paths:
             more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""

@@ -7,7 +7,7 @@ import fnmatch
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import attrs
 
@@ -58,7 +58,7 @@ class Folder:
     writing, and its `marker` exists beside it: a name such as "_SUCCESS", "{name}.done" or "{stem}.ok". The whole
     folder is scanned every `rescan`. `ignore` holds shell-style patterns for the names of files and folders or,
     if they have a slash, for their paths from here. Temporary names are ignored too, unless `ignore_temporary` is
-    false.
+    false. `forecast` is true, or a table of settings, if `activedata watch` is to run a `DiskGauge` beside it.
     """
 
     path: str = attrs.field(converter=_real)
@@ -67,10 +67,13 @@ class Folder:
     marker: str | None = attrs.field(default=None, kw_only=True)
     ignore: tuple[str, ...] = attrs.field(default=(), converter=_patterns, kw_only=True)
     ignore_temporary: bool = attrs.field(default=True, kw_only=True)
+    forecast: bool | Mapping[str, object] = attrs.field(default=False, kw_only=True, hash=False)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.ignore_temporary, bool):
             raise InvalidInput(f"ignore_temporary must be true or false, not {quote(self.ignore_temporary)}.")
+        if not isinstance(self.forecast, bool | Mapping):
+            raise InvalidInput(f"forecast must be true, false or a table, not {quote(self.forecast)}.")
         if self.marker is not None:
             own = re.sub(r"\{name\}|\{stem\}", "", check_text(self.marker, "marker"))
             if not own.strip(".") or re.search(r"[/{}*]", own):

@@ -1,0 +1,254 @@
+"""The forecaster: it takes points, refits the metrics that have new ones, and publishes what has changed.
+
+Points are not events. They stay in memory, with a copy in a checkpoint, and the log gets only changes of standing. The
+standings held here merely pick out the metrics that may have changed: those are read from the store and judged again
+before anything is published. So a restart, a commit whose outcome is unknown or a transition published by hand
+leads to no repeat and no refusal.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import attrs
+import numpy as np
+
+from activedata import Batch, BatchError, Client, Event, InvalidInput, Item, NotEnabled, UnknownItem, limits
+from activedata.adapters.chunks import chunks
+from activedata.errors import quote
+from activedata.handlers.forecasts.facts import checkpoint_of, facts_of, standing_of
+from activedata.handlers.forecasts.judgement import LIMITS, STANDING, Policy, Verdicts, judge, limits_of, transitions
+from activedata.handlers.forecasts.model import (
+    HORIZON,
+    LARGEST,
+    LONGEST_WINDOW,
+    METRIC,
+    RETRY,
+    THRESHOLDS,
+    WINDOW,
+    Forecast,
+    Thresholds,
+)
+from activedata.handlers.forecasts.regression import FEWEST, Floats
+from activedata.handlers.forecasts.windows import Rows, Windows, grow
+from activedata.net.model import CREATED
+from activedata.net.text import check_count, check_list, check_tags, check_text
+from activedata.net.times import SECOND, Duration, instant, seconds
+
+EARLIEST, LATEST = -8e9, 3e10
+"""Seconds from the epoch between which a point lies: from 1716 to 2920."""
+
+_PER_COMMIT = 250  # the longest ids and windows still fit in a batch
+_LEVEL_MOVES = {"warn", "alert", "ease", "recover"}
+
+
+class Forecaster:
+    """Follows metrics, and publishes when they will cross their thresholds. Several threads may share it.
+
+    Each metric's line is fitted to at most its newest `window` points, which take 16 bytes each. A crossing is
+    published once it is within `horizon`. An erratic metric stays aside for at least `retry`. With `keep_points`, each
+    `update` saves the windows that changed, and a later forecaster goes on from them. `on_event` is called with each
+    event that is published. One forecaster at a time should feed a metric.
+    """
+
+    def __init__(
+        self,
+        ad: Client,
+        *,
+        window: int = WINDOW,
+        horizon: Duration = HORIZON,
+        retry: Duration = RETRY,
+        keep_points: bool = True,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> None:
+        self._windows = Windows(check_count(window, "window", FEWEST, LONGEST_WINDOW))
+        self._policy = Policy(seconds(horizon, "horizon"), seconds(retry, "retry"))
+        self._ad, self._keep_points, self._on_event = ad, keep_points, on_event
+        self._lock = threading.RLock()
+        self._rows: dict[str, int] = {}
+        self._ids: list[str] = []
+        self._thresholds: list[Thresholds] = []
+        self._limits, self._standings = np.zeros(0, LIMITS), np.zeros(0, STANDING)
+        self._due = np.zeros(0, bool)
+        if METRIC.name not in ad.models():
+            ad.register(METRIC)
+
+    def track(self, ids: str | Iterable[str], thresholds: Thresholds, *, tags: Iterable[str] = ()) -> None:
+        """Follows one metric or many, and creates the items that the store lacks. A repeat changes the thresholds."""
+        if not isinstance(thresholds, Thresholds):
+            raise InvalidInput(f"Give thresholds as Thresholds(warning=80, critical=95), not {quote(thresholds)}.")
+        listed = [ids] if isinstance(ids, str) else check_list(ids, "ids")
+        named = dict.fromkeys(check_text(id, "A metric's id", limits.ID_LENGTH) for id in listed)
+        facts, tags, entry = attrs.asdict(thresholds), check_tags(tags), limits_of(thresholds)
+        with self._lock:
+            needed = len(self._ids) + sum(id not in self._rows for id in named)
+            self._windows.reserve(needed)
+            for array in self._limits, self._standings, self._due:
+                grow(array, needed)
+            for part in chunks(named, _PER_COMMIT):
+                items = self._ad.items([(METRIC.name, id) for id in part])
+                with self._ad.batch() as batch:
+                    for id, item in zip(part, items, strict=True):
+                        self._enrol(batch, id, item, facts, tags)
+                rows = [self._place(id, item, thresholds) for id, item in zip(part, items, strict=True)]
+                self._limits[rows], self._due[rows] = entry, True
+                self._standings[rows] = np.array([standing_of(item) for item in items], STANDING)
+                self._report(batch)
+
+    def record(self, id: str, value: float | None, at: datetime | None = None) -> None:
+        """Adds a point, by default of now. Points may come in any order. One that repeats a time replaces the earlier,
+        and None or NaN is a gap. Nothing reaches the store before `update`."""
+        self.record_many(id, [value], at)
+
+    def record_many(
+        self, ids: str | Sequence[str], values: Iterable[float | None], at: datetime | Iterable[datetime] | None = None
+    ) -> None:
+        """As `record`, and far quicker. `ids` and `at` are each one for all values, or one for each. If it raises
+        `InvalidInput` or `UnknownItem`, no point is added."""
+        numbers = _numbers(values)
+        if at is None:
+            times = np.array(time.time())
+        elif isinstance(at, Iterable) and not isinstance(at, str):
+            times = np.array([instant(each, "Each of at") for each in at]) / SECOND
+        else:
+            times = np.array(instant(at, "at") / SECOND)
+        if not ((times > EARLIEST) & (times < LATEST)).all():
+            raise InvalidInput("A point's time must lie between the years 1717 and 2919.")
+        with self._lock:
+            rows = np.array(self._row(ids) if isinstance(ids, str) else self._rows_of(ids), np.intp)
+            for what, given in ("ids", rows), ("times", times):
+                if given.ndim and len(given) != len(numbers):
+                    raise InvalidInput(f"There are {len(given):,} {what} for {len(numbers):,} values.")
+            present = ~np.isnan(numbers)
+            rows, times = (np.broadcast_to(each, numbers.shape)[present] for each in (rows, times))
+            self._windows.add(rows, times, numbers[present])
+            self._due[rows] = True
+
+    def update(self) -> int:
+        """Refits the metrics that have new points, and publishes what has changed. Returns how many events that took.
+
+        If the store fails it, call it again: no point is lost, and nothing is published twice.
+        """
+        published = 0
+        with self._lock:
+            for rows, times, values in self._windows.blocks(np.flatnonzero(self._due)):
+                changed = self._judge(rows, times, values).changed
+                busy = np.flatnonzero(changed | self._keep_points)
+                self._due[np.delete(rows, busy)] = False
+                for start in range(0, len(busy), _PER_COMMIT):
+                    part = busy[start : start + _PER_COMMIT]
+                    published += self._commit(rows[part], times[part], values[part], changed[part])
+        return published
+
+    def forecast(self, id: str) -> Forecast | None:
+        """What the metric's points say now, whether or not it has been published. None if it has no point."""
+        with self._lock:
+            row = self._row(id)
+            for block in self._windows.blocks(np.array([row])):
+                return self._judge(*block).forecast(0, id, self._thresholds[row])
+        return None
+
+    def retire(self, id: str) -> None:
+        """Ends the metric's item, and forgets its points."""
+        with self._lock:
+            row = self._row(id)
+            with contextlib.suppress(BatchError), self._ad.batch() as batch:  # refused if it has ended already
+                batch.publish("metric.retire", id)
+                batch.checkpoint(checkpoint_of(id), None)
+            del self._rows[id]
+            self._windows.clear(row)
+            self._report(batch)
+
+    def _row(self, id: str) -> int:
+        if not isinstance(id, str) or id not in self._rows:
+            raise UnknownItem(f"The metric {quote(id)} is not tracked. Call track first.")
+        return self._rows[id]
+
+    def _rows_of(self, ids: Sequence[str]) -> list[int]:
+        listed = check_list(ids, "ids")
+        try:
+            return list(map(self._rows.__getitem__, listed))
+        except (KeyError, TypeError):
+            return list(map(self._row, listed))
+
+    def _enrol(self, batch: Batch, id: str, item: Item | None, facts: dict[str, Any], tags: tuple[str, ...]) -> None:
+        if item is None or not item.live:
+            batch.create(METRIC.name, id, facts=facts, tags=tags)
+            if item is not None:
+                batch.checkpoint(checkpoint_of(id), None)
+        elif any(item.facts.get(name) != value for name, value in facts.items()) or not set(tags) <= set(item.tags):
+            batch.annotate(METRIC.name, id, facts=facts, tags=tags)
+        if item is None or not item.live or CREATED in item.places:
+            batch.publish("metric.begin", id)
+
+    def _place(self, id: str, item: Item | None, thresholds: Thresholds) -> int:
+        """The metric's row. A new one starts with the points that were kept."""
+        if id not in self._rows:
+            kept = self._ad.checkpoint(checkpoint_of(id)) if self._keep_points and item and item.live else None
+            row = self._rows[id] = len(self._ids)
+            self._ids.append(id)
+            self._thresholds.append(thresholds)
+            if kept:
+                self._windows.add(np.full(len(kept[0]), row), np.array(kept[0], float), np.array(kept[1], float))
+        self._thresholds[self._rows[id]] = thresholds
+        return self._rows[id]
+
+    def _judge(self, rows: Rows, times: Floats, values: Floats) -> Verdicts:
+        return judge(times, values, self._limits[rows], self._standings[rows], self._policy)
+
+    def _commit(self, rows: Rows, times: Floats, values: Floats, changed: Any) -> int:
+        """Publishes the changes of some metrics, and keeps their points, in one commit."""
+        movers = rows[changed]
+        items = self._ad.items([(METRIC.name, self._ids[row]) for row in movers])
+        before = self._standings[movers] = np.array([standing_of(item) for item in items], STANDING)
+        verdicts = self._judge(movers, times[changed], values[changed])
+        try:
+            with self._ad.batch() as batch:
+                for n, (row, item) in enumerate(zip(movers.tolist(), items, strict=True)):
+                    id, thresholds, after = self._ids[row], self._thresholds[row], verdicts.standings[n]
+                    if item is None or not item.live or CREATED in item.places:
+                        self._enrol(batch, id, item, attrs.asdict(thresholds), ())
+                    forecast = verdicts.forecast(n, id, thresholds)
+                    for name, tags in transitions(before[n], after):
+                        facts = facts_of(forecast, float(after["retry_at"]), outlook=name not in _LEVEL_MOVES)
+                        others = [each for each in THRESHOLDS if each not in tags]
+                        batch.publish(f"metric.{name}", id, tags=tags, remove_tags=others, facts=facts, at=forecast.at)
+                if self._keep_points:
+                    for row, *points in zip(rows.tolist(), times.tolist(), values.tolist(), strict=True):
+                        batch.checkpoint(checkpoint_of(self._ids[row]), points)
+        except BatchError:
+            if not all(isinstance(each, NotEnabled) for each in batch.refused.values()):
+                raise
+            # Someone has published since the items were read. They stay due, and the next update reads them again.
+        else:
+            self._standings[movers], self._due[rows] = verdicts.standings, False
+        self._report(batch)
+        return len(batch) - len(batch.refused)
+
+    def _report(self, batch: Batch) -> None:
+        if self._on_event is not None:
+            for result in batch.results:
+                if isinstance(result, Event):
+                    self._on_event(result)
+
+
+def _numbers(values: Iterable[float | None]) -> Floats:
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf":
+        numbers = values.astype(float)
+    else:
+        numbers = np.array([_number(each) for each in check_list(values, "values")])
+    if (huge := np.abs(numbers) > LARGEST).any():
+        raise InvalidInput(f"A value must be finite and at most {LARGEST:g} in size, not {numbers[huge][0]}.")
+    return numbers
+
+
+def _number(value: Any) -> float:
+    if not isinstance(value, str | bytes):
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            return float("nan" if value is None else value)
+    raise InvalidInput(f"A value must be a number, or None for a gap, not {quote(value)}.")

@@ -1,0 +1,154 @@
+"""The metrics in a CSV file: a column of times, and either a column for each metric or one that names them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from activedata import InvalidInput
+from activedata.adapters.tables import Table, open_table
+from activedata.errors import quote
+from activedata.handlers.forecasts.cells import BadCell, Clock, decimal_mark, is_gap, is_number, numbers
+from activedata.handlers.forecasts.regression import Floats
+from activedata.handlers.forecasts.windows import Rows, in_order
+
+CELLS = 10_000_000
+"""Cells that are read from a file. They are all held in memory."""
+
+_TIME_NAME = re.compile(r"[\W_]*(date[ _]?time|time[ _]?stamp|time|date|day|ts|at|epoch)([\W_].*)?|.*_at", re.I)
+_DATE = re.compile(r"\d+([-/.])\d+\1\d+.*")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
+_SAMPLE = 200
+
+
+@attrs.frozen(eq=False)
+class Series:
+    """One metric's points in order of time, and how many rows had no value, or the time of another."""
+
+    name: str
+    times: Floats
+    values: Floats
+    gaps: int
+    repeats: int
+
+
+def read_series(
+    path: str | os.PathLike[str],
+    clock: Clock,
+    *,
+    time: Sequence[str] = (),
+    values: Sequence[str] = (),
+    by: Sequence[str] = (),
+    decimal: str | None = None,
+) -> list[Series]:
+    """The columns are found by their names and contents unless they are given. Raises `InvalidInput`."""
+    with open_table(path, [*time, *values, *by]) as table:
+        when, what, labels = ([table.index(name) for name in names] for names in (time, values, by))
+        sheet = _Sheet(table)
+    when = when or sheet.time_columns(besides=[*what, *labels])
+    rest = [n for n, name in enumerate(table.header) if name and n not in [*when, *what, *labels]]
+    numeric = [n for n in rest if sheet.is_numeric(n)]
+    what = list(dict.fromkeys(what)) or numeric
+    if not what:
+        raise InvalidInput(f"{quote(table.name)} has no column of numbers beside the times. Name one with --value.")
+    with sheet.blame(when[0]):
+        times = clock.read([" ".join(parts) for parts in zip(*(sheet.columns[n] for n in when), strict=True)])
+
+    groups = sheet.groups(labels)
+    for column in rest:
+        if column not in numeric:
+            sheet.check_unmixed(column, times, groups, insisted=bool(values))
+    found = []
+    for column in what:
+        table.index(table.header[column])  # two of one name could not be told apart
+        with sheet.blame(column):
+            cells = sheet.columns[column]
+            read = numbers(cells, decimal or decimal_mark(cells, table.delimiter))
+        for label, rows in groups.items():
+            present = rows[~np.isnan(read[rows])]
+            if len(present):
+                name = "/".join([*label, table.header[column]])
+                points = in_order(times[present], read[present])
+                found.append(Series(name, *points, len(rows) - len(present), len(present) - len(points[0])))
+    if not found:
+        raise InvalidInput(f"{quote(table.name)} has no value in {quote(table.header[what[0]])}.")
+    return found
+
+
+class _Sheet:
+    """A table's cells, by column."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._lines = table, []
+        self.columns: list[list[str]] = [[] for _ in table.header]
+        width = max(n for n, name in enumerate(table.header) if name) + 1
+        for line, cells in table.read(range(width)):
+            self._lines.append(line)
+            if len(self._lines) * width > CELLS:
+                raise table.fault(line, f"the file has more than {CELLS:,} cells. Keep only its newest rows.")
+            for column, cell in zip(self.columns, cells, strict=False):
+                column.append(cell)
+        if not self._lines:
+            raise InvalidInput(f"{quote(table.name)} has a header and no rows.")
+        del self.columns[width:]
+
+    @contextlib.contextmanager
+    def blame(self, column: int) -> Iterator[None]:
+        try:
+            yield
+        except BadCell as bad:
+            name = quote(self._table.header[column])
+            raise self._table.fault(self._lines[bad.index], f"in the column {name}, {bad.cause}") from None
+
+    def time_columns(self, besides: Sequence[int]) -> list[int]:
+        """The first column of dates, and the times of day beside it. Failing that, one by its name, or the first."""
+        firsts = {n: column[0] for n, column in enumerate(self.columns) if n not in besides}
+        dates = [n for n, cell in firsts.items() if _DATE.fullmatch(cell) and not is_number(cell)]
+        named = [n for n in firsts if _TIME_NAME.fullmatch(self._table.header[n])]
+        if not firsts:
+            raise InvalidInput(f"{quote(self._table.name)} has no column left for the times.")
+        chosen = next(
+            iter([n for n in dates if n in named] or [n for n in dates if ":" in firsts[n]] or named or dates or firsts)
+        )
+        hours = [n for n, cell in firsts.items() if n != chosen and _TIME_OF_DAY.fullmatch(cell)]
+        return [chosen] if ":" in firsts[chosen] or firsts[chosen].isdigit() else [chosen, *hours[:1]]
+
+    def is_numeric(self, column: int) -> bool:
+        """Whether most cells are. A stray word is then reported, and does not make the column vanish."""
+        filled = [cell for cell in self.columns[column] if not is_gap(cell)][:_SAMPLE]
+        return 2 * sum(map(is_number, filled)) > len(filled)
+
+    def groups(self, columns: Sequence[int]) -> dict[tuple[str, ...], Rows]:
+        if not columns:
+            return {(): np.arange(len(self._lines))}
+        rows = defaultdict(list)
+        for row, label in enumerate(zip(*(self.columns[n] for n in columns), strict=True)):
+            rows[label].append(row)
+        return {label: np.array(each) for label, each in rows.items()}
+
+    def check_unmixed(self, column: int, times: Floats, groups: dict[tuple[str, ...], Rows], insisted: bool) -> None:
+        """A line through the rows of two hosts means nothing. They show as a few labels that keep taking turns.
+
+        A column of states can look the same. So if the user has `insisted`, only turns at one time count.
+        """
+        cells = self.columns[column]
+        for rows in groups.values():
+            order = rows[np.argsort(times[rows], kind="stable")].tolist()
+            labels = [cells[row] for row in order]
+            turns = [n for n in range(1, len(order)) if labels[n] != labels[n - 1] and labels[n] and labels[n - 1]]
+            shared = [n for n in turns if times[order[n]] == times[order[n - 1]]]
+            turns = shared if insisted or 3 * len(shared) >= len(order) else turns
+            if 3 * len(turns) >= len(order) >= 2 * len(set(labels)) and turns:
+                name, n = self._table.header[column], turns[0]
+                raise self._table.fault(
+                    self._lines[order[n]],
+                    f"the column {quote(name)} switches between {quote(labels[n - 1])} and {quote(labels[n])}, so the "
+                    f"rows seem to be of several metrics. Give --by {quote(name)}"
+                    + ("." if turns is shared else ", or name the column of numbers with --value if they are of one."),
+                )
