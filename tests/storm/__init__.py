@@ -31,7 +31,7 @@ more there, such as what Python components log.
 The JVM takes some seconds to start and each topology two more, so submit several at once where that is possible. There
 are 12 slots for workers. Components run in a folder of Storm's, so give them absolute paths. In local mode all workers
 share the JVM, and a shell component that dies halts it with all its topologies: the next `submit` starts a new one.
-A killed topology's shell components get SIGTERM.
+A killed topology's shell components get SIGTERM. A spout may miss a `deactivate` that `activate` follows at once.
 """
 
 import pytest

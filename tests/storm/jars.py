@@ -30,12 +30,13 @@ def libraries():
 
 
 def classpath():
-    """Storm, and the classes in tests/storm/java."""
+    """Storm, the classes in tests/storm/java, and the task hook's jar, built as a user would build it."""
+    from activedata.adapters.storm import hook
+
     storm, sources = libraries(), sorted((HERE / "java").glob("*.java"))
-    classes = _once(
-        "classes", sources, lambda folder: _run("javac", "-proc:none", "-cp", storm, "-d", folder, *sources)
-    )
-    return os.pathsep.join([str(classes), storm])
+    classes = _once("classes", sources, lambda to: _run("javac", "-proc:none", "-cp", storm, "-d", to, *sources))
+    built = _once("hook", hook.SOURCES, lambda to: hook.build_hook(to / "hook.jar", storm))
+    return os.pathsep.join([str(classes), str(built / "hook.jar"), storm])
 
 
 def _once(name, inputs, make):

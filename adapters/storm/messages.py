@@ -1,0 +1,242 @@
+"""What a JVM spout's message ids say, and the account of each input that they name.
+
+The spout never tells the hook that an input has ended. So an input is processed when as many distinct numbers are acked
+as it has tuples, and only while it is certain what content they came from. A report that is lost can only leave an
+input on `Reading`.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from activedata import Client, InvalidInput
+from activedata.adapters.storm import sources
+from activedata.dataflow.streams import INPUT, Identity, Reporter, recording
+from activedata.dataflow.streams.models import READING
+from activedata.errors import quote
+from activedata.net.text import storable
+
+ORIGIN, IMMUTABLE = "activedata.hook.origin", "activedata.hook.immutable"
+INPUTS = 10_000
+NUMBERS = 2**29
+"""So many inputs of a spout have accounts, with so many numbers in all, at a bit each. Then the oldest is forgotten."""
+_GROUPS = ("file", "model", "id", "count")
+
+
+class Named(NamedTuple):
+    """An input, as a message id gives it."""
+
+    file: str | None
+    model: str | None
+    id: str | None
+    tuples: str | None
+
+    @property
+    def name(self) -> str:
+        return storable(self.file or f"{self.model}:{self.id}", 8_000)
+
+
+class Messages:
+    """Of one spout, whose task began at that time. Call it from one thread. Raises `InvalidInput` for a bad setting."""
+
+    def __init__(self, spout: Identity, conf: Mapping[str, Any], began: float) -> None:
+        self._spout, self._pattern = spout, _pattern(conf[ORIGIN]) if ORIGIN in conf else None
+        self._settled_by = float("inf") if conf.get(IMMUTABLE) in (True, "true") else began
+        self._accounts: dict[Named, Account] = {}
+        self._bits = 0
+
+    def item(self, message: str) -> str:
+        """The id of its `stream_tuple`. It follows from the message id alone, so every worker finds the same."""
+        if (found := self._read(message)) is None:
+            return f"{self._spout.run}/{self._spout.slug}#{storable(message, 4_000)}"
+        return f"{self._input(found[0])}:{found[1]}"
+
+    def opened(self, reporter: Reporter, message: str) -> None:
+        """Makes sure that its input is recorded, though none of that may ever be acked."""
+        if found := self._read(message):
+            self._account(reporter, found[0])
+
+    def acked(self, reporter: Reporter, messages: Sequence[str]) -> None:
+        numbers: dict[Named, list[int]] = {}
+        for named, number in filter(None, map(self._read, messages)):
+            numbers.setdefault(named, []).append(number)
+        for named, some in numbers.items():
+            if account := self._account(reporter, named):
+                self._bits += account.ack(reporter, some)
+
+    def _read(self, message: str) -> tuple[Named, int] | None:
+        if self._pattern is None or (match := self._pattern.fullmatch(message)) is None:
+            return None
+        parts = match.groupdict()
+        if (number := _number(parts["line"])) is None:
+            return None
+        return Named._make(map(parts.get, _GROUPS)), number
+
+    def _input(self, named: Named) -> str:
+        return f"{self._spout.run}/{self._spout.slug}:{named.name}@hook"
+
+    def _account(self, reporter: Reporter, named: Named) -> Account | None:
+        if named not in self._accounts:
+            if len(reporter.outbox) >= 2 * INPUTS:  # the service has long been down
+                reporter.counts["unreported"] += 1
+                return None
+            self._accounts[named] = Account(reporter, self._input(named), named, self._settled_by)
+        account = self._accounts[named] = self._accounts.pop(named)
+        while len(self._accounts) > INPUTS or (self._bits > NUMBERS and len(self._accounts) > 1):
+            self._bits -= self._accounts.pop(next(iter(self._accounts))).bits
+        return account
+
+
+class Account:
+    """Which of one input's numbers are acked. Its content is certain if it has not changed since `settled_by`.
+
+    `ack` runs in the relay's thread, and whatever touches the file or the service in the outbox.
+    """
+
+    def __init__(self, reporter: Reporter, id: str, named: Named, settled_by: float) -> None:
+        self._id, self._named, self._settled_by = id, named, settled_by
+        self._seen, self._acked, self._range = bytearray(), 0, (NUMBERS, 0)
+        self._edition: str | None = None
+        self._tuples: int | None = None
+        self._is_over, self._is_due = False, False
+        self._reporter = reporter
+        reporter.outbox.later(self._open)
+
+    @property
+    def bits(self) -> int:
+        return 8 * len(self._seen)
+
+    def ack(self, reporter: Reporter, numbers: Sequence[int]) -> int:
+        """Returns how many `bits` it has grown by."""
+        before, seen, new = self.bits, self._seen, 0
+        if self._is_over:
+            seen.clear()
+            return -before
+        self._range = min(self._range[0], *numbers), max(self._range[1], *numbers)
+        seen.extend(bytes(max(0, self._range[1] // 8 + 1 - len(seen))))
+        for number in numbers:
+            if not seen[number >> 3] & (bit := 1 << (number & 7)):
+                seen[number >> 3] |= bit
+                new += 1
+        self._acked += new
+        if not self._is_due:
+            self._is_due = True
+            reporter.outbox.later(self._settle)
+        return self.bits - before
+
+    def _open(self, ad: Client) -> None:
+        who, named = self._reporter.who, self._named
+        recording.open_input(ad, who, self._id, 1, {"file": named.name})
+        try:
+            self._edition = self._link_file(ad, named.file) if named.file else self._link_item(ad)
+            if named.tuples is not None:
+                self._tuples = _number(named.tuples)
+            elif named.file:
+                self._tuples = _lines(named.file)
+            if self._tuples is None:
+                raise _Doubt("its message ids do not count its tuples, and it is not a file of UTF-8 text")
+        except _Doubt as doubt:
+            self._give_up(ad, str(doubt))
+
+    def _link_file(self, ad: Client, path: str) -> str:
+        if not os.path.isabs(path):
+            raise _Doubt("its path is not absolute")
+        try:
+            _, edition, link = sources._file(path, self._reporter.settings.url)
+            status, relinked = os.stat(path), os.lstat(path).st_ctime
+        except (InvalidInput, OSError, ValueError):
+            raise _Doubt("the relay did not find it") from None
+        if not stat.S_ISREG(status.st_mode):
+            raise _Doubt("it is not a regular file")
+        if max(status.st_ctime, relinked) >= self._settled_by:
+            raise _Doubt(f"it changed after the spout began. If no file ever changes under its name, set {IMMUTABLE}")
+        self._claim(ad, edition)
+        link(ad, self._id)
+        return edition
+
+    def _link_item(self, ad: Client) -> str:
+        model, id = self._named.model or "", self._named.id or ""
+        try:
+            [item] = ad.items([(model, id)]) if model in ad.models() else [None]
+        except InvalidInput:
+            item = None
+        if item is None:
+            raise _Doubt("there is no such item")
+        if item.version > 1 and (self._settled_by == float("inf") or item.began.timestamp() >= self._settled_by):
+            raise _Doubt("it is not known which version the spout read")
+        self._claim(ad, edition := f"v{item.version}")
+        if ad.lifecycle(INPUT.name, self._id, limit=1).size == 1:
+            ad.link((INPUT.name, self._id), item.ref)
+        return edition
+
+    def _claim(self, ad: Client, edition: str) -> None:
+        """An earlier worker may have linked this input to other content, which these acks must not finish."""
+        known = ad.item(INPUT.name, self._id).facts.get("edition")
+        if known is None:
+            ad.annotate(INPUT.name, self._id, facts={"edition": edition, "note": None})
+        elif known != edition:
+            raise _Doubt("it changed while it was read")
+
+    def _settle(self, ad: Client) -> None:
+        self._is_due = False
+        acked, (low, high) = self._acked, self._range
+        if self._is_over or self._tuples is None:
+            return
+        if acked > self._tuples or (self._named.tuples is None and (low < 1 or high > self._tuples)):
+            self._give_up(ad, f"its message ids are not the numbers of its {self._tuples:,} tuples")
+        elif acked == self._tuples and self._has_changed(ad):
+            self._give_up(ad, "it changed while it was read")
+        elif acked == self._tuples:
+            recording.settle_share(ad, self._id, 0, acked)
+            self._is_over = True
+
+    def _has_changed(self, ad: Client) -> bool:
+        if not self._named.file:
+            return f"v{ad.item(self._named.model or '', self._named.id or '').version}" != self._edition
+        try:
+            return sources._file(self._named.file, self._reporter.settings.url)[1] != self._edition
+        except InvalidInput:  # a spout may well move or delete a file once it is all acked
+            return False
+
+    def _give_up(self, ad: Client, reason: str) -> None:
+        if READING in ad.item(INPUT.name, self._id).places:
+            ad.annotate(INPUT.name, self._id, facts={"note": f"It will not count as processed: {reason}."})
+        self._is_over = True
+
+
+class _Doubt(Exception):
+    """Why an input cannot be known to be processed."""
+
+
+def _pattern(setting: object) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(str(setting), re.DOTALL)
+    except re.error as error:
+        raise InvalidInput(f"{ORIGIN} is not a regular expression of Python's: {error}.") from None
+    if set(pattern.groupindex) - {"count"} not in ({"file", "line"}, {"model", "id", "line"}):
+        raise InvalidInput(
+            f"{ORIGIN} must have the groups file and line, or model, id and line, and may have count: {quote(setting)}."
+        )
+    return pattern
+
+
+def _number(text: str | None) -> int | None:
+    return number if text and len(text) < 20 and text.isdecimal() and (number := int(text)) < NUMBERS else None
+
+
+def _lines(path: str) -> int | None:
+    """None unless it is text: a spout may be unpacking it. Any kind of line end counts, so this is never too few."""
+    count, last = 0, "\n"
+    try:
+        with open(path, encoding="utf-8") as file:
+            while text := file.read(2**20):
+                if "\0" in text:
+                    return None
+                count, last = count + text.count("\n"), text[-1]
+    except (OSError, UnicodeError):
+        return None
+    return count + (last != "\n")

@@ -1,0 +1,142 @@
+"""The Python half of the task hook. It reads what one worker's hooks have counted, and reports as any task would.
+
+The hook writes a `Report` for each task four times a second, as a line of JSON. Reporters never wait for the service,
+so neither does this, and the worker's pipe stays clear.
+"""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import msgspec
+
+from activedata import InvalidInput
+from activedata.adapters.storm.messages import Messages
+from activedata.dataflow.streams import Identity, Reporter, Settings
+from activedata.logs import logger
+from activedata.net.text import storable
+
+REMEMBERED = 50_000
+"""Tuples that are known to have a life cycle. An older one must be afforded again."""
+
+
+class Step(msgspec.Struct, frozen=True):
+    """Of a message that is sampled or failing. A bolt has "processed" or "rejected" it. The rest are its spout's."""
+
+    step: Literal["emitted", "processed", "rejected", "acked", "failed"]
+    id: str
+    replays: int
+    """How often it had failed before this delivery. Only its spout knows."""
+    sampled: bool
+    values: str
+    """Empty if they are unknown or redacted."""
+
+
+class Report(msgspec.Struct, frozen=True):
+    """Who a task is, and what it has done since its last report."""
+
+    topology: str
+    run: str
+    component: str
+    task: int
+    spout: str
+    """The component that all its tuples come from, if there is just one."""
+    began: int
+    """In milliseconds since 1970."""
+    settings: dict[str, Any]
+    counts: dict[str, int | float]
+    steps: list[Step]
+    acked: list[str]
+    """Every message id that was acked, if ids name their input."""
+    stopped: bool
+
+
+class Relay:
+    """`url` is for a topology that names none."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self._defaults = {"activedata.url": url} if url else {}
+        self._reporters: dict[tuple[str, int], Reporter | None] = {}
+        """None for a task whose settings are wrong."""
+        self._messages: dict[tuple[str, str], Messages] = {}
+        """By spout, so that its tasks in this worker can share a file."""
+        self._followed: dict[str, None] = {}
+        self._closing: list[threading.Thread] = []
+
+    def take(self, report: Report) -> None:
+        if (task := (report.run, report.task)) not in self._reporters:
+            self._reporters[task] = self._begin(report)
+        if (reporter := self._reporters[task]) is not None:
+            for name, count in report.counts.items():
+                reporter.counts[name] += count
+            messages = self._messages[report.run, report.spout]
+            for step in report.steps:
+                self._tell(reporter, messages, step)
+            messages.acked(reporter, report.acked)
+        if report.stopped:
+            self._end(task)
+
+    def close(self) -> None:
+        """Ends the tasks that are left, as their worker has. It takes three seconds at most."""
+        for task in [*self._reporters]:
+            self._end(task)
+        for thread in self._closing:
+            thread.join()
+
+    def _begin(self, report: Report) -> Reporter | None:
+        who, conf = Identity(report.topology, report.run, report.component, report.task), report.settings
+        try:
+            settings = Settings.of(self._defaults | conf)
+            if (report.run, report.spout) not in self._messages:
+                spout = Identity(report.topology, report.run, report.spout, report.task)
+                self._messages[report.run, report.spout] = Messages(spout, conf, report.began / 1000)
+        except InvalidInput as error:
+            logger(__name__).error("a task is not watched", task=who.id, error=str(error))
+            return None
+        return Reporter(who, settings)
+
+    def _end(self, task: tuple[str, int]) -> None:
+        if (reporter := self._reporters.pop(task)) is not None:
+            self._closing = [*filter(threading.Thread.is_alive, self._closing), threading.Thread(target=reporter.close)]
+            self._closing[-1].start()
+
+    def _tell(self, reporter: Reporter, messages: Messages, step: Step) -> None:
+        id, values = messages.item(step.id), storable(step.values, 4_000)
+        if id not in self._followed:
+            if not reporter.may_follow():
+                return
+            if len(self._followed) >= REMEMBERED:
+                del self._followed[next(iter(self._followed))]
+            self._followed[id] = None
+        facts: dict[str, Any] = {"message": storable(step.id, 4_000)}
+        if step.step == "processed":
+            facts["processed"] = 1  # a bolt cannot tell one delivery from another, so a replay is never "Processed"
+        elif step.step == "rejected":
+            facts |= {"failed_in": reporter.who.component} | ({"failed_on": values} if values else {})
+        else:
+            facts |= {"record": values} if values else {}
+            messages.opened(reporter, step.id)
+        reporter.tuple(id, None, facts, ["sampled"] * step.sampled)
+        # A second verdict proves a replay. If its emission was seen too, it has moved already and this is no news.
+        if step.replays:
+            reporter.tuple(id, "replay", {"attempt": step.replays + 1})
+        if step.step in ("acked", "failed"):
+            reporter.tuple(id, step.step.removesuffix("ed"))
+
+
+def relay_lines(lines: Iterable[bytes], url: str | None = None) -> None:
+    """Until they end. One that is no `Report`, such as a killed worker's torn last line, is logged and left out."""
+    relay = Relay(url)
+    try:
+        for line in lines:
+            try:
+                report = msgspec.convert(json.loads(line), Report)  # msgspec's parser refuses half a surrogate pair
+            except (ValueError, msgspec.ValidationError) as error:
+                logger(__name__).warning("a line is not from this version's hook", error=str(error))
+            else:
+                relay.take(report)
+    finally:
+        relay.close()
