@@ -30,6 +30,7 @@ LINE_LENGTH = 2**20
 _DELIMITERS = "\t;|,"  # the comma is last, since it also turns up in the cells of the others
 _GZIP = b"\x1f\x8b"
 _FIGURES = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eETZ%]*")
+_UNIT = re.compile(r"\W+|\[.*\]|\(.*\)")
 
 Row = tuple[int, tuple[str, ...]]
 """The number of the line on which a row begins, from 1, and some of its cells."""
@@ -100,8 +101,10 @@ class Table:
             rows = [_split(line, delimiter) for _, line in filled]
             shapes = [tuple(bool(_FIGURES.fullmatch(cell)) for cell in cells) for cells in rows]
             usual = Counter(shapes)
-            for (n, _), cells, shape, under in zip(filled, rows, shapes, [*shapes[1:], ()], strict=True):
-                words = sum(map(bool, cells)) > 1 and not any(shape)
+            for at, ((n, _), cells) in enumerate(zip(filled, rows, strict=True)):
+                below = at + 1 + any(map(_is_units, rows[at + 1 : at + 2]))
+                under = shapes[below] if below < len(shapes) else ()
+                words = any(cells[1:]) and not any(shapes[at])  # the first may be unnamed, as a data frame's index is
                 named = len(wanted.intersection(map(_key, cells)))
                 if words or named:
                     fits = words and len(under) > 1 and any(under)
@@ -159,6 +162,11 @@ def _split(line: str, delimiter: str) -> tuple[str, ...]:
         return tuple(cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), ()))
     except csv.Error:  # no header has such a cell, and in a row it is reported with its line
         return ()
+
+
+def _is_units(cells: tuple[str, ...]) -> bool:
+    """Whether a row reads like "-, %, [GB]". Under a header it is left to the caller, but it is not the header."""
+    return any(map(_UNIT.fullmatch, cells)) and not any(map(_FIGURES.fullmatch, cells))
 
 
 def _key(name: str) -> str:

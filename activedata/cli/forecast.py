@@ -20,7 +20,7 @@ from activedata.cli.output import emit_json, note, safe
 from activedata.cli.phrases import count
 from activedata.errors import InvalidInput, quote
 from activedata.handlers.forecasts import Forecast, Thresholds, require
-from activedata.handlers.forecasts.model import ASIDE, HORIZON, LONGEST_WINDOW, NORMAL, WINDOW, figure, roughly
+from activedata.handlers.forecasts.model import ASIDE, HORIZON, LONGEST_WINDOW, NORMAL, REACH, WINDOW, figure, roughly
 from activedata.net.times import seconds
 
 if TYPE_CHECKING:
@@ -177,7 +177,9 @@ def _show(series: Series, found: Forecast, zone: tzinfo) -> None:
         lines["error"] = f"{figure(round(found.error, 9))} over {count(found.points, 'point')}"
         lines["error"] += f", above the limit of {figure(found.max_error)}" * (found.error > found.max_error)
     for name, when in found.crossings.items():
-        lines[name] = clock(when) + " (too far off to rely on or publish)" * (name not in found.expected)
+        rough = (when - found.at).total_seconds() > REACH * (series.times[-1] - series.times[-found.points])
+        why = "far beyond the points, so only a rough guess" if rough else "beyond --horizon"
+        lines[name] = clock(when) + f" ({why})" * (name not in found.expected)
     skipped = [f"{count(series.gaps, 'gap')}"] * bool(series.gaps)
     skipped += [f"{count(series.repeats, 'repeated time')} (the last value counts)"] * bool(series.repeats)
     length = roughly(timedelta(seconds=series.times[-1] - series.times[0]))

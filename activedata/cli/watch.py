@@ -99,7 +99,7 @@ def watch(
             progress=report,
         )
     sampled = [disks.DiskGauge(ad, each, locations=locations).sample() for each in gauged]
-    _print_summary(summary, list(filter(None, sampled)))
+    _print_summary(summary, [each.in_sight() for each in sampled if each])
     if summary.alarms or summary.unsettled:
         click.get_current_context().exit(Exit.PROBLEMS)
 

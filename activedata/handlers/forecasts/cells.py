@@ -16,7 +16,7 @@ from activedata.handlers.forecasts.forecaster import EARLIEST, LATEST
 from activedata.handlers.forecasts.model import LARGEST
 from activedata.handlers.forecasts.regression import Floats
 
-_GAPS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+_GAPS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "#div/0!", "#value!", "#num!"}
 _MARKS = [(".", ","), (",", ".")]
 _GROUP_MARKS = " '’\u00a0\u202f\u2009"
 _NUMBERS = {

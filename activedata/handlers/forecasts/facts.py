@@ -7,8 +7,6 @@ import math
 from datetime import datetime
 from typing import Any
 
-import attrs
-
 from activedata import Item
 from activedata.handlers.forecasts.judgement import FRESH, moment
 from activedata.handlers.forecasts.model import ASIDE, EXPECTED, LEVELS, THRESHOLDS, Forecast
@@ -16,8 +14,8 @@ from activedata.handlers.forecasts.model import ASIDE, EXPECTED, LEVELS, THRESHO
 
 def facts_of(forecast: Forecast, retry_at: float, outlook: bool) -> dict[str, Any]:
     """None removes a fact. The crossings go only with a transition of the `outlook`, and stand until the next."""
-    near = {name: when for name, when in forecast.crossings.items() if name in forecast.expected}
-    shown = attrs.evolve(forecast, warning_at=near.get("warning"), critical_at=near.get("critical"))
+    shown = forecast.in_sight()
+    near = shown.crossings
     facts = {name: getattr(forecast, name) for name in ("value", "per_hour", "error")} | {"message": shown.message}
     if outlook:
         facts["as_of"] = forecast.at.isoformat() if near else None

@@ -16,7 +16,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from activedata.handlers.forecasts.model import ASIDE, CALM, EXPECTED, LEVELS, THRESHOLDS, Forecast, Thresholds
+from activedata.handlers.forecasts.model import ASIDE, CALM, EXPECTED, LEVELS, REACH, THRESHOLDS, Forecast, Thresholds
 from activedata.handlers.forecasts.regression import FEWEST, RUN, SHORTEST, STEADY, Floats, Lines, fit
 
 Records = NDArray[np.void]
@@ -29,9 +29,6 @@ STANDING = np.dtype([("level", np.int8), ("retry_at", float), ("crossings", floa
 were foreseen. NaN is none."""
 
 FRESH = (0, math.nan, (math.nan, math.nan), math.nan)
-
-REACH = 10
-"""A line is trusted for this many times the stretch that it was fitted to."""
 
 _TOLERATED = 0.1
 _RESUME = 0.8
@@ -106,7 +103,7 @@ def judge(times: Floats, values: Floats, limits: Records, before: Records, polic
     """The new standing of each row, all of which have equally many points, and the grounds for it."""
     values, thresholds, now = values * limits["sign"][:, None], limits["thresholds"], times[:, -1]
     lines = fit(times, values)
-    size = np.sort(np.abs(values), axis=1)[:, (values.shape[1] - 1) * 19 // 20]
+    size = np.sort(np.abs(values), axis=1)[:, (values.shape[1] - 1) * 9 // 10]
     size = np.fmax(size, np.fmax.reduce(np.abs(thresholds), axis=1))
     max_error = np.where(np.isnan(limits["max_error"]), _TOLERATED * size + 1e-99, limits["max_error"])
 

@@ -28,6 +28,9 @@ WINDOW, HORIZON, RETRY = 240, "24h", "1h"
 LONGEST_WINDOW = 2_000
 """Points in a window. So many still fit in a checkpoint."""
 
+REACH = 10
+"""A line is trusted for this many times the stretch that it was fitted to."""
+
 LARGEST = 1e100
 """The size of a value. Sums of their squares stay finite."""
 
@@ -139,6 +142,11 @@ class Forecast:
         elif self.level != CRITICAL:
             sentences.append("Too few points to forecast." if self.fitted is None else "No crossing is in sight.")
         return " ".join(sentences)
+
+    def in_sight(self) -> Forecast:
+        """The same with only the `expected` crossings, as it is published."""
+        near = {name: when for name, when in self.crossings.items() if name in self.expected}
+        return attrs.evolve(self, warning_at=near.get("warning"), critical_at=near.get("critical"))
 
     def threshold(self, name: str) -> str:
         """Such as "critical (95)"."""

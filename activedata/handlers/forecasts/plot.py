@@ -14,8 +14,7 @@ from matplotlib import dates
 from matplotlib.figure import Figure
 
 from activedata.errors import quote
-from activedata.handlers.forecasts.judgement import REACH
-from activedata.handlers.forecasts.model import ASIDE, THRESHOLDS, Forecast
+from activedata.handlers.forecasts.model import ASIDE, REACH, THRESHOLDS, Forecast
 from activedata.handlers.forecasts.series import Series
 
 PANELS = 12

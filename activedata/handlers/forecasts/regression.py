@@ -41,7 +41,7 @@ class Lines(NamedTuple):
     slope: Floats
     """For each second."""
     error: Floats
-    """The root mean square of the points' distances from the line, where the worst twentieth count as the next."""
+    """The root mean square of the points' distances from the line, where the worst tenth count as the next."""
     steadiness: Floats
     """The slope in standard errors, which are taken from eight blocks of points, as neighbours are not independent."""
     span: Floats
@@ -117,7 +117,7 @@ def _line(times: Floats, values: Floats) -> tuple[Lines, NDArray[np.bool_]]:
     broken = np.maximum(newest.min(axis=1), -newest.max(axis=1)) > _OFF_LINE * scale
     level = np.where(broken, level + _median(newest), level)
 
-    bound = np.sort(np.abs(rest), axis=1)[:, -1 - max(width // 20, 1), None]
+    bound = np.sort(np.abs(rest), axis=1)[:, -1 - max(width // 10, 1), None]
     rest = np.clip(rest, -bound, bound)
     error = np.sqrt(_dot(rest, rest) / width)
     steadiness = np.abs(slope) / _slope_error(times, rest, rounding)

@@ -24,6 +24,9 @@ CELLS = 10_000_000
 _TIME_NAME = re.compile(r"[\W_]*(date[ _]?time|time[ _]?stamp|time|date|day|ts|at|epoch)([\W_].*)?|.*_at", re.I)
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+.*")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
+_UNIX_TIME = re.compile(r"\d{8,}(\.\d+)?")
+_DIGIT = re.compile(r"\d")
+_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
 _SAMPLE = 200
 
 
@@ -81,14 +84,26 @@ def read_series(
     return found
 
 
+def _is_summary(cells: tuple[str, ...]) -> bool:
+    """A row that has a time is a point, even of a host that is called "total"."""
+    return cells[0].lower() in _SUMMARIES and all(is_gap(each) or _is_amount(each) for each in cells[1:])
+
+
+def _is_amount(cell: str) -> bool:
+    return is_number(cell) and not _UNIX_TIME.fullmatch(cell)
+
+
 class _Sheet:
     """A table's cells, by column."""
 
     def __init__(self, table: Table) -> None:
-        self._table, self._lines = table, []
+        self._table = table
+        self._lines: list[int] = []
         self.columns: list[list[str]] = [[] for _ in table.header]
         width = max(n for n, name in enumerate(table.header) if name) + 1
         for line, cells in table.read(range(width)):
+            if _is_summary(cells) or not (self._lines or any(map(_DIGIT.search, cells))):
+                continue  # a row of totals, or of units under the header
             self._lines.append(line)
             if len(self._lines) * width > CELLS:
                 raise table.fault(line, f"the file has more than {CELLS:,} cells. Keep only its newest rows.")

@@ -1,0 +1,127 @@
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+import activedata
+from tests.cli.terminal import Terminal
+
+ROOT = Path(__file__).parents[3]
+SHARED = ROOT.parent / "shared/data/metrics"
+START = datetime(2024, 3, 5, tzinfo=UTC)
+CROSSING = START + timedelta(hours=100)
+shell = Terminal()
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save(header="time,used", row=lambda at, value: f"{at.isoformat()},{value}", order=list):
+    """A day of a ramp that reaches 1,250 after 100 hours."""
+    rows = [row(START + timedelta(hours=n), 1_000 + 2.5 * n) for n in range(24)]
+    Path("disk.csv").write_text("\n".join([header, *order(rows)]) + "\n")
+
+
+def crossing(*options):
+    found = shell.one("forecast", "disk.csv", "--critical", 1_250, *options)["critical_at"]
+    return (datetime.fromisoformat(found) - CROSSING).total_seconds()
+
+
+def comma(value):
+    return f"{value:,}".translate(str.maketrans(",.", ".,"))
+
+
+SAVED = {
+    "reversed": ({"order": reversed},),
+    "units and a total": ({"header": "time,used\n-,GB", "order": lambda rows: [*rows, "Total,24690"]},),
+    "a data frame's index": ({"header": ",used"},),
+    "twice": ({"order": lambda rows: rows * 2},),
+    "gaps": ({"row": lambda at, value: f"{at},{value if at.hour % 3 else 'N/A'}"},),
+    "seconds": ({"row": lambda at, value: f"{at.timestamp()},{value}"},),
+    "milliseconds": ({"row": lambda at, value: f"{at.timestamp() * 1000:.0f},{value}"},),
+    "months by name": ({"row": lambda at, value: f'"{at:%b %d, %Y %I:%M %p}",{value}'},),
+    "named offset": ({"row": lambda at, value: f"{at + timedelta(hours=2):%d %b %Y %H:%M} GMT+2,{value}"},),
+    "thousands": ({"row": lambda at, value: f'{at},"{value:,}"'},),
+    "date and time": ({"header": "Used,Date,Time", "row": lambda at, value: f"{value},{at:%F,%H:%M}"},),
+    "a column of notes": ({"header": "note,time,used", "row": lambda at, value: f"run {value},{at},{value}"},),
+    "german": (
+        {"header": "Bericht\n\nZeit;Belegt", "row": lambda at, value: f"{at:%d.%m.%Y %H:%M};{comma(value)}"},
+        *("--time-format", "dmy"),
+    ),
+    "local": ({"row": lambda at, value: f"{at + timedelta(hours=1):%F %T},{value}"}, "--zone", "Europe/Paris"),
+    "excel": ({"row": lambda at, value: f"{at.timestamp() / 86_400 + 25_569},{value}"}, "--time-format", "excel"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_the_crossing_is_the_same_however_the_file_is_written(form):
+    how, *options = SAVED[form]
+    save(**how)
+    assert crossing(*options) == pytest.approx(0, abs=1)
+
+
+REFUSED = {
+    "line 2: .*day or the month first": {"row": lambda at, value: f"{at:%d/%m/%Y %H:%M},{value}"},
+    "line 2: .*decimals or thousands": {"row": lambda at, value: f'{at},"{value:,.0f}"'},
+    "line 2: the row has 3 cells": {"row": lambda at, value: f"{at},{comma(value)}"},
+    'line 5: .*"full" is not a number': {"row": lambda at, value: f"{at},{'full' if at.hour == 3 else value}"},
+    'line 2: .*"00:00" is not a time with a date': {"row": lambda at, value: f"{at:%H:%M},{value}"},
+    'line 2: .*EST" is not a time': {"row": lambda at, value: f"{at:%F %T} EST,{value}"},
+    "line 2: .*no recent Unix time": {"row": lambda at, value: f"{at.hour},{value}"},
+    'Give --by "host"': {"header": "time,host,used", "row": lambda at, value: f"{at},a,{value}\n{at},b,1"},
+    "a header and no rows": {"order": lambda rows: []},
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_nothing_is_guessed(cause):
+    save(**REFUSED[cause])
+    assert re.search(cause, shell.error("forecast", "disk.csv", status=2))
+
+
+def test_a_file_may_hold_many_metrics():
+    save("time,host,used,free", lambda at, value: f"{at},a,{value},{-value}\n{at},b,1,2")
+    trends = {each["id"]: each["per_hour"] for each in shell.rows("forecast", "disk.csv", "--by", "Host")}
+    assert trends == pytest.approx({"a/used": 2.5, "b/used": 0, "a/free": -2.5, "b/free": 0})
+
+
+def test_a_name_stays_text_in_the_terminal_and_the_plot():
+    save("time,$\\nosuch$ <b>\x1b[2J")
+    result = shell("forecast", "disk.csv", "--critical", 1_250, "--plot", "disk.svg")
+    assert result.stdout.startswith("$\\nosuch$ <b>\\x1b[2J: Reaches critical (1,250) in 3d 5h.\n")
+    picture = Path("disk.svg").read_text()
+    assert "critical (1,250)" in picture and "<b>" not in picture and "\x1b" not in picture
+    assert not Path("activedata.db").exists()
+
+
+def test_publishing_the_same_file_again_logs_nothing():
+    save()
+    words = "forecast", "disk.csv", "--critical", 1_250, "--horizon", "7d", "--publish"
+    assert "Published 1 change." in shell(*words).stderr
+    assert "Published 0 changes." in shell(*words).stderr
+    with activedata.connect() as ad:
+        assert [item.id for item in ad.find("metric", place="Expected", tags=["critical"])] == ["disk.csv/used"]
+
+
+def test_a_backtest_sees_only_the_past():
+    save()
+    [one] = shell.one("forecast", "disk.csv", "--window", 8, "--backtest")["backtests"]
+    assert (one["mae"], one["last_value_mae"]) == (pytest.approx(0, abs=1e-6), 2.5)
+    save(row=lambda at, value: f"{at},{100 * (at.hour == 23)}")
+    [one] = shell.one("forecast", "disk.csv", "--window", 8, "--backtest")["backtests"]
+    assert one["mae"] == pytest.approx(100 / one["trials"])
+
+
+@pytest.mark.skipif(
+    not SHARED.exists(), reason="the Numenta Anomaly Benchmark's files are not in ../shared/data/metrics"
+)
+def test_the_manual_gives_the_errors_on_real_metrics():
+    page = (ROOT / "docs/forecasts.md").read_text()
+    for path in SHARED.glob("*.csv"):
+        [row] = re.findall(rf"^\| `{path.stem}` \|(.*)", page, re.MULTILINE)
+        stated = [float(each.replace(",", "")) for each in re.findall(r"\d[\d,.]*", row)]
+        tests = shell.one("forecast", path, "--backtest")["backtests"]
+        assert stated == pytest.approx([test[name] for test in tests for name in ("mae", "last_value_mae")], rel=0.01)
