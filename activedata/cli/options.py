@@ -11,7 +11,6 @@ import activedata
 from activedata import Client, Config
 from activedata.cli import invocation
 from activedata.cli.output import note
-from activedata.client.config import CONFIG, names_config
 
 _REPORTERS = ("watch", "rsync", "rclone", "ingest", "globus", "audit", "release", "run", "exec", "rerun")
 
@@ -54,14 +53,7 @@ def named_url() -> str | None:
 
 def load_config() -> Config:
     """The configuration file that the URL names, or that lies beside its store, or else the nearest, if any."""
-    url = named_url()
-    if url and names_config(url):
-        return Config.load(url)
-    if url and "://" not in url and not os.environ.get("ACTIVEDATA_CONFIG"):
-        beside = os.path.join(os.path.dirname(os.path.abspath(url)), CONFIG)
-        if os.path.exists(beside) and os.path.realpath((config := Config.load(beside)).url) == os.path.realpath(url):
-            return config
-    return Config.find()
+    return Config.for_store(named_url())
 
 
 def open_client(create: bool = False, *, default: str | None = None) -> Client:

@@ -51,6 +51,17 @@ class Config:
             return cls(config.path, tables, _models(notation.check_table(tables.get("models", {}), None, "models")))
 
     @classmethod
+    def for_store(cls, url: str | None) -> Config:
+        """The file that the URL names, or that lies beside its store, or else the nearest, if any."""
+        if url and names_config(url):
+            return cls.load(url)
+        if url and "://" not in url and not os.environ.get("ACTIVEDATA_CONFIG"):
+            beside = os.path.join(os.path.dirname(os.path.abspath(url)), CONFIG)
+            if os.path.exists(beside) and os.path.realpath((config := cls.load(beside)).url) == os.path.realpath(url):
+                return config
+        return cls.find()
+
+    @classmethod
     def find(cls, start: str | os.PathLike[str] = ".") -> Config:
         """The file that `ACTIVEDATA_CONFIG` names, or the nearest in or above a folder. Without one, an empty one."""
         if named := os.environ.get("ACTIVEDATA_CONFIG"):

@@ -32,6 +32,8 @@ class BoltSide:
         self._counts, self._activities, self._read, self._send = reporter.counts, activities, read, send
         self._marked_in, self._marked_out, self._records = streams.marked_in, streams.marked_out, streams.records
         self._began = 0.0
+        self._has_sent = False
+        """A tick is work only if something comes of it."""
         self._cause: tuple[object, object] = None, None
         self._admitted: tuple[Any, Mark] | None = None
 
@@ -39,8 +41,9 @@ class BoltSide:
         if began := self._began:
             self._began, now = 0.0, time.time()
             self._counts["busy"] += now - began
-            if self._activities is not None:
-                self._activities.work(began, now, *self._cause)
+            if self._activities is not None and (self._cause[0] is not None or self._has_sent):
+                self._activities.work(began, now, *self._cause, "waiting for a tick")
+                self._has_sent = False
             if self._admitted is not None:
                 admitted, self._admitted = self._admitted, None
                 self.processor.done(*admitted)
@@ -72,8 +75,9 @@ class BoltSide:
     def send(self, message: Message) -> None:
         command = message["command"]
         if command == "ack":
-            if self._activities is not None:
-                self._activities.send(self._origin(message["id"]), is_ack=True)
+            if self._activities is not None and (origin := self._origin(message["id"])):
+                self._activities.send(origin, is_ack=True)
+                self._has_sent = True
             self.processor.ack(message["id"])
         elif command == "emit":
             stream, values, anchors = message.get("stream", "default"), message["tuple"], message.get("anchors", ())
@@ -82,6 +86,7 @@ class BoltSide:
                 mark = self.processor.emit(anchors, values, record._make)
                 if self._activities is not None:
                     self._activities.send(self._origin(anchors[-1]) if anchors and stream in self._marked_out else ())
+                    self._has_sent = True
             if stream in self._marked_out:
                 message["tuple"] = [*values, mark]
         elif command == "fail":

@@ -26,7 +26,7 @@ class Source:
     """It counts as processed once `end` has been called, and every tuple that it emitted has been acked."""
 
     def __init__(self, side: SpoutSide, emit: Callable[..., Any], what: Readable, shared: bool, url: str) -> None:
-        name, edition, link = _item(what, shared) if isinstance(what, tuple) else _file(what, url)
+        name, edition, link = _of_item(what, shared) if isinstance(what, tuple) else of_file(what, url)
         self._side, self._emit, self._strays = side, emit, side.strays
         self._input = side.feed.open(name, edition, shared, link)
 
@@ -45,7 +45,8 @@ class Source:
         self._side.feed.end(self._input)
 
 
-def _file(what: Any, url: str) -> tuple[str, str, Callable[[Client, str], None]]:
+def of_file(what: Any, url: str) -> tuple[str, str, Callable[[Client, str], None]]:
+    """Its name, its edition and its link, as `Feed.open` takes them."""
     try:
         path = os.path.realpath(what.name if hasattr(what, "fileno") else what)
         stamp = Stamp.of(os.fstat(what.fileno()) if hasattr(what, "fileno") else os.stat(path))
@@ -56,7 +57,7 @@ def _file(what: Any, url: str) -> tuple[str, str, Callable[[Client, str], None]]
 
     def link(ad: Client, id: str) -> None:
         """It may run long after the file was opened, and other content must not count as processed."""
-        config = Config.load(url) if url.endswith(".toml") else Config.find()
+        config = Config.for_store(url)
         locations = Locations.from_config(config)
         file = File(locations.resolve_real(path), path)
         files = Files(ad, locations, provide(ad, [FILE], locations, config))
@@ -67,7 +68,7 @@ def _file(what: Any, url: str) -> tuple[str, str, Callable[[Client, str], None]]
     return path, f"{zlib.crc32(repr(stamp[1:]).encode()):08x}", link
 
 
-def _item(ref: tuple[Any, ...], shared: bool) -> tuple[str, str, Callable[[Client, str], None]]:
+def _of_item(ref: tuple[Any, ...], shared: bool) -> tuple[str, str, Callable[[Client, str], None]]:
     if [type(part) for part in ref] not in ([str, str], [str, str, int]) or (shared and len(ref) == 2):
         raise InvalidInput(
             f"An item is a (model, id) or, as it must be if shared, a (model, id, version): {quote(ref)}."

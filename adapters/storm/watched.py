@@ -120,7 +120,7 @@ class Watched:
 
     def _handle_run_exception(self, error: Exception) -> None:
         if isinstance(self.__side, BoltSide) and (tups := self._current_tups):
-            record = tups[0].values if len(tups) == 1 else [tup.values for tup in tups]
+            record = tups[0].values if len(tups) == 1 else [tuple(tup.values) for tup in tups]
             self.__side.processor.crash([tup.id for tup in tups], record, error, "pystorm")
         self.__base._handle_run_exception(error)
 

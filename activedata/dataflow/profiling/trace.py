@@ -21,6 +21,8 @@ from activedata.errors import InvalidInput, quote
 _LONGEST_LINE = 1 << 20
 _IN_TRANSIT = 60 * SECOND
 """How long a trace that is followed remembers a sending."""
+_QUEUED = SECOND // 50
+"""What was sent this long before a wait began had arrived already."""
 _Seconds = Annotated[float, msgspec.Meta(ge=-1e11, le=1e11)]
 _Count = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 _Name = str | int | float
@@ -78,7 +80,7 @@ class Trace:
         self._path, self._lines, self._rest = str(path), 0, b""
         self._entries: list[_Entry] = []
         self._sent: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-        self._received: list[tuple[int, str, str]] = []
+        self._received: list[tuple[str, _Entry]] = []
         self._tasks = 0
         try:
             self._file = Path(path).open("rb")  # noqa: SIM115
@@ -122,7 +124,10 @@ class Trace:
         if line.sends is not None:
             self._sent[_name(line.sends)].append((end, worker))
         if line.receives is not None:
-            self._received.append((start, worker, _name(line.receives)))
+            stage = None if line.stage is None else _name(line.stage)
+            wait = _Entry(number, line, Activity(worker, worker, start, end, "delivery", stage))
+            self._received.append((_name(line.receives), wait))
+            return
         to = worker if line.to is None else _name(line.to)
         kind = line.activity or ("compute" if to == worker else "message")
         if kind != "waiting" and (end > start or to != worker):
@@ -132,19 +137,22 @@ class Trace:
 
     def forget(self, before: int) -> None:
         self._entries = [entry for entry in self._entries if entry.activity.end > before]
-        self._received = [each for each in self._received if each[0] > before]
+        self._received = [each for each in self._received if each[1].activity.end > before]
         kept = ((key, [each for each in sent if each[0] > before - _IN_TRANSIT]) for key, sent in self._sent.items())
         self._sent = defaultdict(list, {key: sent for key, sent in kept if sent})
 
     def _matched(self) -> Iterator[_Entry]:
-        """A message for each receipt, from the latest sending under its key that was no later."""
+        """A message for each wait, from the latest sending under its key. One that was queued was not waited for."""
         for sent in self._sent.values():
             sent.sort()
-        for end, to, key in self._received:
-            if index := bisect_right(sent := self._sent.get(key, []), end, key=itemgetter(0)):
+        for key, entry in self._received:
+            wait, sent = entry.activity, self._sent.get(key, [])
+            if index := bisect_right(sent, wait.end, key=itemgetter(0)):
                 start, worker = sent[index - 1]
-                if worker != to:
-                    yield _Entry(0, _Line(worker, 0, 0), Activity(worker, to, start, end, "message"))
+                is_queued = start < wait.start - _QUEUED or worker == wait.to
+                if not is_queued or wait.end > wait.start:
+                    message = Activity(worker, wait.to, start, wait.end, "message")
+                    yield entry if is_queued else entry._replace(activity=message)
 
     def activities(self) -> list[Activity]:
         """Work is cut where a message leaves or arrives. A gap is waiting if an arrival ends it, or else `unknown`."""

@@ -43,7 +43,7 @@ class Activities:
         if start - self._ended >= _PAUSE:
             self._flush()
             if sender is not None:
-                self._add(start, start, receives=_key(sender, origin))
+                self._add(self._ended, start, receives=_key(sender, origin), stage=self._stage)
             elif pause is not None:
                 self._add(self._ended, start, activity=pause, stage=self._stage)
             self._began = start

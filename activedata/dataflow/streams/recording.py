@@ -116,15 +116,12 @@ def open_input(ad: Client, who: Identity, id: str, shares: int, facts: Mapping[s
     """It begins with all its shares, so it cannot be finished by the first task alone."""
     if ad.items([(INPUT.name, id)]) != [None]:
         return
-    try:
-        with ad.batch(atomic=True) as batch:
-            batch.create(INPUT.name, id, facts={"topology": who.topology, "spout": who.slug, **facts})
-            for share in range(shares):
-                batch.create(SHARE.name, f"{id}/{share}", part_of=_input(id))
-            batch.publish(f"{INPUT.name}.read", id)
-    except BatchError as error:
-        if not isinstance(error.results[0], AlreadyExists):  # else another task was first
-            raise
+    own = {"topology": who.topology, "spout": who.slug, **facts}
+    with ad.batch(atomic=True) as batch:  # by their keys, the tasks that race here do it once
+        batch.create(INPUT.name, id, facts=own, key=f"{id}/create")
+        for share in range(shares):
+            batch.create(SHARE.name, f"{id}/{share}", part_of=_input(id), key=f"{id}/{share}")
+        batch.publish(f"{INPUT.name}.read", id, key=f"{id}/read")
 
 
 def settle_share(ad: Client, input: str, share: int, tuples: int) -> None:

@@ -24,7 +24,7 @@ from activedata.dataflow.streams.models import TASK
 from activedata.dataflow.streams.recording import News, Sighting
 from activedata.dataflow.streams.settings import Identity, Settings
 from activedata.dataflow.suspects import storable_tags
-from activedata.dataflow.task import SAMPLES, Line
+from activedata.dataflow.task import SAMPLES, Line, shorten
 from activedata.logs import logger
 
 T = TypeVar("T")
@@ -51,8 +51,7 @@ class Reporter:
         self.counts: dict[str, float] = dict.fromkeys(COUNTS, 0)
         self.matched: dict[str, int] = {}
         """By sniffer. Both are totals since the task began."""
-        hide = (lambda record: f"<{type(record).__name__}>") if settings.redact else None
-        self.line = Line(("", 0), b"", lambda record: b"", hide)
+        self.line = Line(("", 0), b"", lambda record: b"", (lambda record: "<tuple>") if settings.redact else _shown)
         self.polls: list[Callable[[Client], object]] = []
         """The outbox calls these about once a second."""
         self._life, self._numbers = uuid.uuid4().hex, itertools.count()
@@ -152,6 +151,11 @@ class Reporter:
             facts |= {"window": start.isoformat(), "seconds": round(now - since, 3)}
             key = self._key()
             self.outbox.later(lambda ad: ad.publish(f"{TASK.name}.count", self.who.id, facts=facts, key=key))
+
+
+def _shown(record: Any) -> str:
+    """Without the names of its fields, which would leave less room for its values."""
+    return shorten(tuple(record) if isinstance(record, tuple) else record)
 
 
 def _take(waiting: deque[T], count: int) -> list[T]:

@@ -1,0 +1,272 @@
+"""The engine-neutral part of streams, driven as an adapter drives it."""
+
+import contextlib
+import random
+import threading
+from collections import namedtuple
+
+import pytest
+
+import activedata
+from activedata import InvalidInput, Unavailable
+from activedata.adapters.files import Locations
+from activedata.adapters.storm.sources import of_file
+from activedata.dataflow import streams
+from activedata.dataflow.profiling import Trace, whole
+from activedata.dataflow.streams import Feed, Identity, Plan, Processor, Reporter, Settings, Skipped, Topology
+from activedata.dataflow.streams.marks import Mark, Origin
+from activedata.dataflow.streams.models import MODELS
+from tests.support import eventually
+
+Line = namedtuple("Line", "text")
+
+
+class Lab:
+    def __init__(self, folder):
+        self.url, self.is_up, self._reporters = str(folder / "lab.db"), threading.Event(), []
+        self.ad = activedata.connect(self.url)
+        self.ad.register(*MODELS)
+        self.is_up.set()
+
+    def reporter(self, component, run="t-1", index=0, peers=1, **settings):
+        settings = Settings(self.url, **{"sample": 0, "backoff": 0, "replays": 1, **settings})
+        who = Identity("t", run, component, len(self._reporters), index, peers)
+        self._reporters.append(reporter := Reporter(who, settings, self._connect))
+        return reporter
+
+    def feed(self, watch=None, **options):
+        self.spout = self.reporter("lines", **options)
+        return Feed(self.spout, Plan(self.spout, "tests", watch, None), {"default": Line})
+
+    def bolt(self, watch=None, **options):
+        reporter = self.reporter("bolt", **options)
+        return Processor(reporter, Plan(reporter, "tests", watch, Lab.bolt))
+
+    def close(self):
+        while self._reporters:
+            self._reporters.pop().close()
+
+    def is_processed(self):
+        return [{*each.places} for each in self.ad.find("stream_input")] == [{"Processed"}]
+
+    def _connect(self):
+        if not self.is_up.is_set():
+            raise Unavailable("down")
+        return self.ad
+
+
+@pytest.fixture
+def lab(tmp_path):
+    lab = Lab(tmp_path)
+    yield lab
+    lab.close()
+    assert not lab.ad.latest(refused=True) and not lab.ad.verify().problems
+    lab.ad.close()
+
+
+def opened(feed, shared=False):
+    return feed.open("/in.txt", "e1", shared, lambda ad, id: None)
+
+
+def emit(feed, text, input=None, id=None, line=None):
+    return feed.emit([text], "default", None, id, input, line)
+
+
+def poison(feed, flight):
+    feed.fail(flight)
+    assert [*feed.due()] == [flight]
+    feed.fail(flight)
+
+
+def settled(lab, feed):
+    eventually(lambda: not [*feed.due()] and lab.spout.counts["quarantined"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_input_is_processed_exactly_when_every_share_has_all_its_acks(lab, seed):
+    chance, feeds = random.Random(seed), [lab.feed(index=n, peers=3, replays=99, sample=3) for n in range(3)]
+    inputs, flying = [opened(feed, shared=True) for feed in feeds], []
+    for line in range(60):
+        flying.append((feeds[line % 3], emit(feeds[line % 3], "same", inputs[line % 3], line=line // 6)))
+    for feed, input in zip(feeds, inputs, strict=True):
+        feed.end(input)
+    while len(flying) > 1:
+        feed, flight = flying.pop(chance.randrange(len(flying)))
+        if chance.random() < 0.3:
+            feed.fail(flight)
+            flying += [(feed, each) for each in feed.due()]
+        else:
+            feed.ack(flight)
+    eventually(lambda: len([*lab.ad.find("stream_share", place="Settled")]) == 2)
+    assert not lab.is_processed()
+    flying[0][0].ack(flying[0][1])
+    lab.close()
+    assert lab.is_processed()
+    assert {"Acked" in each.places for each in lab.ad.find("stream_tuple")} == {True}
+    assert sum(each.facts["tuples"] for each in lab.ad.find("stream_share")) == 60
+
+
+def test_a_quarantine_outlives_its_run_and_holds_its_input_back(lab):
+    feed = lab.feed()
+    poison(feed, emit(feed, "bad", input := opened(feed), line=5))
+    feed.end(input)
+    settled(lab, feed)
+    lab.close()
+    [item] = streams.quarantined(lab.ad, "t")
+    assert not lab.is_processed()
+    for wrong, why in ([1, 2], "one value for each of text"), ("b'x'", "only what JSON can"), ("f()", "as in Python"):
+        with pytest.raises(InvalidInput, match=why):
+            streams.repair(lab.ad, item.id, wrong)
+
+    streams.repair(lab.ad, item.id, ["worse"])
+    later = lab.feed(run="t-2")
+    [flight] = eventually(lambda: [*later.due()])
+    poison(later, flight)
+    eventually(lambda: [each.facts["values"] for each in streams.quarantined(lab.ad)] == ['["worse"]'])
+    streams.repair(lab.ad, item.id)
+    [flight] = eventually(lambda: [*later.due()])
+    assert (flight.values, Mark.read(later.mark(flight), "t-2").origins) == (["worse"], (item.id,))
+    assert not lab.is_processed()
+    later.ack(flight)
+    eventually(lab.is_processed)
+
+
+def test_discarding_lets_the_input_finish(lab):
+    feed = lab.feed()
+    poison(feed, emit(feed, "bad", input := opened(feed)))
+    feed.end(input)
+    settled(lab, feed)
+    streams.discard(lab.ad, next(streams.quarantined(lab.ad)).id)
+    eventually(lab.is_processed)
+    with pytest.raises(InvalidInput, match="has ended"):
+        emit(feed, "late", input)
+
+
+def test_a_spout_lets_go_of_a_tuple_only_once_the_store_has_it_whole(lab):
+    lab.is_up.clear()
+    feed = lab.feed(replays=0)
+    for id, text in ("small", "x"), ("large", "x" * 20_000):
+        assert not feed.fail(emit(feed, text, id=id))
+    eventually(lambda: lab.spout.outbox.is_down)
+    assert not [*feed.due(), *feed.released]
+    lab.is_up.set()
+    eventually(lambda: not [*feed.due()] and lab.spout.counts["quarantined"] == 2)
+    assert [*feed.released] == ["small"]
+    [large] = [each for each in streams.quarantined(lab.ad) if "values" not in each.facts]
+    with pytest.raises(InvalidInput, match="too large"):
+        streams.repair(lab.ad, large.id)
+
+
+def test_a_spout_that_restarts_doubles_nothing(lab):
+    for _ in range(2):
+        feed = lab.feed(sample=1)
+        bolt, input = lab.bolt(lambda tuples: tuples.check("short", lambda tup: len(tup[0]) < 4)), opened(feed)
+        for delivery, text in enumerate(["good", "bad"]):
+            bolt.receive(delivery, feed.mark(flight := emit(feed, text, input)))
+            bolt.admit(delivery, (text,))
+            feed.ack(flight) if text == "good" else poison(feed, flight)
+        bolt.crash([1], ("bad",), ValueError("no"), "tests")
+        feed.end(input)
+        settled(lab, feed)
+        lab.close()
+    run = Topology(lab.ad, "t")
+    assert sorted(sorted(each.places) for each in run.tuples()) == [["Acked", "Settled"], ["Quarantined"]]
+    assert [len(run.suspects()), len(run.culprits()), len(run.inputs())] == [1, 1, 1]
+    assert not lab.is_processed()
+
+
+def test_redaction_keeps_values_out_of_the_store(lab):
+    feed, bolt = lab.feed(redact=True, sample=1), lab.bolt(lambda each: each.tag("a").sniff("a"), redact=True)
+    bolt.receive(1, feed.mark(flight := emit(feed, "secret", opened(feed))))
+    bolt.admit(1, ("secret",))
+    bolt.crash([1], ("secret",), ValueError("secret"), "tests")
+    poison(feed, flight)
+    settled(lab, feed)
+    lab.close()
+    events = [*lab.ad.follow(since=0, timeout=0)]
+    assert {"suspect.crash", "suspect.send", "stream_tuple.quarantine"} <= {each.transition for each in events}
+    assert "secret" not in repr([(each.id, each.facts) for each in events])
+
+
+def test_a_flood_of_suspects_is_counted_and_not_stored(lab):
+    bolt = lab.bolt(lambda tuples: tuples.check("odd", lambda tup: tup[0] % 2 == 0, "skip"), window=86_400)
+    for number in range(3_000):
+        bolt.receive(number, f"lines#{number}~0")
+        with pytest.raises(Skipped) if number % 2 else contextlib.nullcontext():
+            bolt.admit(number, (number,))
+        bolt.ack(number)
+    lab.close()
+    [task] = Topology(lab.ad, "t").tasks()
+    assert (task.facts["matched"], task.facts["skipped"], task.facts["unreported"]) == ({"odd": 1_500}, 1_500, 1_400)
+    assert len(Topology(lab.ad, "t").suspects()) == 100
+
+
+def test_a_tuple_made_from_many_has_their_tags_and_origins(lab):
+    bolt = lab.bolt()
+    for number in range(150):
+        bolt.receive(number, Mark((f"t-1/lines#{number}~0",), frozenset({str(number % 2)})).write("t-1"))
+    few, many = (Mark.read(bolt.emit(range(count), ["sum"]), "t-1") for count in (2, 150))
+    assert (few.origins, few.tags, few.partial) == (("t-1/lines#0~0", "t-1/lines#1~0"), {"0", "1"}, False)
+    assert (len(many.origins), many.partial) == (100, True)
+
+
+@pytest.mark.parametrize("path", ["/a b/c.txt", "/a@1:2/#b~c:3", "item:x@v2:9"])
+@pytest.mark.parametrize("rest", ["7", "7.2", "7~00ff", "7-1"])
+def test_a_name_gives_its_file_and_line_back(path, rest):
+    assert Origin.of(f"t-1/s:{path}@e1:{rest}") == ("s", f"t-1/s:{path}@e1", path, 7)
+    assert Origin.of(f"t-1/s#{path}@e1:{rest}") == ("s", None, None, None)
+
+
+def test_a_file_that_changed_before_it_could_be_linked_is_not_linked(lab, tmp_path):
+    lab.is_up.clear()
+    feed, (kept, changed) = lab.feed(), (tmp_path.resolve() / name for name in "ab")
+    for path in kept, changed:
+        path.write_text("old")
+        name, edition, link = of_file(path, lab.url)
+        feed.end(feed.open(name, edition, False, link))
+    changed.write_text("newer")
+    lab.is_up.set()
+    eventually(lambda: len([*lab.ad.find("stream_input", place="Processed")]) == 2)
+    assert lab.ad.lifecycle("file", Locations().resolve(kept).id).marking["stream_input.Processed"] == 1
+    [other] = lab.ad.find("stream_input", where="has('note')")
+    assert lab.ad.lifecycle(other.model, other.id).size == 1
+
+
+@pytest.mark.parametrize(
+    ("conf", "why"),
+    [
+        ({}, "Set activedata.url"),
+        ({"activedata.url": "lab.db"}, "absolute path"),
+        ({"activedata.url": "/a", "activedata.sampel": 1}, "sample"),
+        ({"activedata.url": "/a", "activedata.window": "soon"}, "activedata.window"),
+    ],
+)
+def test_wrong_settings_are_named(conf, why):
+    with pytest.raises(InvalidInput, match=why):
+        Settings.of(conf)
+
+
+@pytest.mark.parametrize(
+    ("watch", "why"),
+    [
+        (lambda tuples: None, "must return"),
+        (lambda tuples: tuples.sniff("a", "halt"), "never paused"),
+        (lambda tuples: tuples.latency_alerts("a"), "straight after process"),
+        (lambda tuples: tuples.process().process(), "once"),
+    ],
+)
+def test_a_watch_that_cannot_work_is_refused(lab, watch, why):
+    with pytest.raises(InvalidInput, match=why):
+        lab.bolt(watch)
+
+
+def test_a_queued_message_is_not_what_a_worker_waited_for(tmp_path):
+    (trace := tmp_path / "t.jsonl").write_text(
+        '{"worker": "a", "start": 0, "end": 1, "stage": "a", "sends": "x"}\n'
+        '{"worker": "b", "start": 0, "end": 2, "receives": "x"}\n'
+        '{"worker": "b", "start": 2, "end": 8, "stage": "b"}\n'
+        '{"worker": "b", "start": 8, "end": 9, "receives": "x"}\n'
+        '{"worker": "b", "start": 9, "end": 10, "stage": "b"}\n'
+    )
+    shares = {name: round(each.critical, 3) for name, each in whole(Trace(trace)).tables["activity"].items()}
+    assert shares == {"compute": 0.8, "message": 0.1, "delivery": 0.1}
