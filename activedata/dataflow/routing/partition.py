@@ -12,7 +12,7 @@ from collections import Counter
 from itertools import accumulate
 from typing import Any
 
-from activedata.dataflow.routing.tables import Layout, Tables
+from activedata.dataflow.routing.tables import Layout, Tables, hashed
 from activedata.dataflow.routing.traffic import Traffic
 from activedata.errors import InvalidInput
 
@@ -22,6 +22,7 @@ SLACK = 1.01
 _PRICES = (0.25, 1, 4, 16, 64)
 _JUDGING_PRICE = 16
 _PASSES = 4
+_CALM = 0.002  # a pass that moves no more than this share of the keys is the last at its price
 _STARTS = 4
 _RESOLUTION = 10_000_000  # METIS takes integers, whose sums must fit in 32 bits
 
@@ -58,7 +59,8 @@ class _Graph:
 
     def __init__(self, traffic: Traffic, layout: Layout, current: Tables, toll: float) -> None:
         self.toll = toll
-        self.vertices = sorted(traffic.keys, key=lambda vertex: (-traffic.keys[vertex], vertex))
+        # In no order of weight, or the keys that chance made look heavy would all be sent to fill the same task.
+        self.vertices = sorted(traffic.keys, key=lambda vertex: (hashed(vertex[1], 2**32), vertex))
         names = {name: number for number, name in enumerate(sorted({name for of in layout.values() for name in of}))}
         self.servers = len(names)
         self.server = [names[name] for of in layout.values() for name in of]
@@ -71,7 +73,7 @@ class _Graph:
             known[name] += count
         totals = {name: max(traffic.processed.get(name, 0), known[name]) or 1 for name in layout}
         self.load = [traffic.keys[vertex] * len(layout[vertex[0]]) / totals[vertex[0]] for vertex in self.vertices]
-        self.hashed = [1 - known[name] / totals[name] for name in layout for _ in layout[name]]
+        self.unplaced = [1 - known[name] / totals[name] for name in layout for _ in layout[name]]
         """Each task's load of keys that are too rare to be placed."""
 
         numbers = {vertex: number for number, vertex in enumerate(self.vertices)}
@@ -130,7 +132,7 @@ class _Placement:
 
     def __init__(self, graph: _Graph, start: list[int]) -> None:
         self.graph, self.task = graph, list(start)
-        self.load = list(graph.hashed)
+        self.load = list(graph.unplaced)
         self.pull = [[0.0] * graph.servers for _ in start]
         """For each vertex, the weight of its edges to each server."""
         for vertex, task in enumerate(start):
@@ -142,7 +144,7 @@ class _Placement:
     def refine(self) -> None:
         for price in _PRICES:
             for _ in range(_PASSES):
-                if not sum(self._improve(vertex, price) for vertex in range(len(self.task))):
+                if sum(self._improve(vertex, price) for vertex in range(len(self.task))) <= len(self.task) * _CALM:
                     break
 
     def worth(self) -> float:

@@ -73,18 +73,19 @@ def _judge(request: Request, tables: Tables, trial: Traffic, sent: float) -> Ver
     # About two standard errors each: chance alone gives differences that large.
     gain_noise = sqrt(1 / (sum(trial.sent.values()) or 1))
     relief_noise = 2 * max((sqrt(len(layout[name]) / count) for name, count in trial.processed.items()), default=1)
-    busiest = 4 * max(trial.processed.values(), default=0)
+    processed = 4 * max(trial.processed.values(), default=0)  # in the whole period
+    least_relief = max(LEAST_RELIEF, relief_noise)
     cost = moves * request.move_cost / PAYBACK
 
     if not moves:
         worth, reason = False, "no key has a better place"
-    elif relief > max(LEAST_RELIEF, relief_noise) and relief * busiest + gain * sent > cost:
+    elif relief > least_relief and relief * processed + gain * sent > cost:
         worth, reason = True, "the load is more even"
-    elif gain <= gain_noise:
+    elif gain <= gain_noise and relief <= least_relief:
         worth, reason = False, "there is no clear gain"
     elif gain * sent <= cost:
         worth, reason = False, "the gain would not pay for the move"
-    elif -relief > max(LEAST_RELIEF, relief_noise):
+    elif -relief > least_relief:
         worth, reason = False, "the load would be less even"
     else:
         worth, reason = True, "more tuples stay on their server"

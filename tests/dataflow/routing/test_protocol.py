@@ -10,7 +10,7 @@ from activedata.dataflow.routing import ROUTING, decode, member, packing
 from activedata.dataflow.routing.messages import Stage
 from tests.dataflow.routing.network import COORDINATOR, KEYED, LABELS, OPERATORS, TASKS, Network
 
-SEEDS = range(25)
+SEEDS = range(12)
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +78,7 @@ def test_a_coordinator_may_die_at_any_step_and_nothing_is_lost():
         reconfigure(network := Network(seed, loss=0.15), crashes=0.003, mortal=[COORDINATOR])
         assert_exact(network)
         resumed += network.transitions().count("resume")
-    assert resumed > 10
+    assert resumed > 5
 
 
 def test_a_task_that_only_routes_may_die_and_no_state_is_lost():

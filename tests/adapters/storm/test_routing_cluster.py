@@ -1,0 +1,71 @@
+"""Live reconfiguration on real Storm."""
+
+import contextlib
+import json
+import socket
+from collections import Counter
+
+import pytest
+
+import activedata
+from tests.adapters.storm.trends import Trends, WatchedTrends, steps
+from tests.storm import storm  # noqa: F401
+
+pytestmark = pytest.mark.slow
+
+
+def hashable(key):
+    return tuple(key) if isinstance(key, list) else key
+
+
+def rows(folder, component):
+    return [row for file in folder.glob(f"{component}-*.json") for row in json.loads(file.read_text())]
+
+
+def assert_counts_equal_one_process(topology, folder):
+    topology.wait_until(lambda: (folder / "acked").exists() or (folder / "failed").exists())
+    assert not (folder / "failed").exists()
+    emitted = [json.loads(line) for line in (folder / "emitted.jsonl").read_text().splitlines()]
+    for column, component in enumerate(["users", "topics"]):
+        expected = sorted(Counter(hashable(values[column]) for values in emitted).items())
+
+        def is_exact(component=component, expected=expected):
+            return sorted((hashable(key), count) for key, count, _ in rows(folder, component)) == expected
+
+        topology.wait_until(is_exact, timeout=30)
+    assert sum(tasks > 1 for _, _, tasks in rows(folder, "users")) >= 20  # counted in one task, then in another
+
+
+def test_counts_stay_exact_across_reconfigurations_with_the_service_up_or_down(storm, tmp_path):  # noqa: F811
+    with contextlib.ExitStack() as stack:
+        deaf = stack.enter_context(socket.socket())  # it never listens, so connections are refused
+        deaf.bind(("127.0.0.1", 0))
+        store, running = tmp_path / "lab.db", {}
+        urls = {Trends: store, WatchedTrends: f"http://127.0.0.1:{deaf.getsockname()[1]}"}
+        for (kind, url), workers in zip(urls.items(), [3, 1], strict=True):
+            (folder := tmp_path / kind.__name__).mkdir()
+            conf = {"folder": folder, "activedata.url": url, "topology.max.spout.pending": 200}
+            conf["topology.message.timeout.secs"] = 120
+            conf["topology.kryo.register"] = ["org.apache.storm.shade.net.minidev.json.JSONArray"]  # lists as values
+            running[folder] = stack.enter_context(storm.submit(kind, conf, name=kind.__name__, workers=workers))
+
+        def stop_after_three():
+            done = [folder for folder in running if steps(folder).count("settle") >= 3]
+            for folder in done:
+                (folder / "stop").touch()
+            return len(done) == len(running)
+
+        storm.wait_until(stop_after_three, timeout=150)
+        for folder, topology in running.items():
+            assert_counts_equal_one_process(topology, folder)
+
+        ad = stack.enter_context(activedata.connect(store))
+        storm.wait_until(
+            lambda: [each.transition for each in ad.history("routing", "Trends")].count("routing.settle") >= 3
+        )
+        history = ad.history("routing", "Trends")
+    fired = [event.transition.removeprefix("routing.") for event in history]
+    assert fired[1:] == steps(tmp_path / "Trends")[: len(fired) - 1]
+    plans = [event.facts for event in history if event.transition == "routing.prepare"]
+    assert all(facts["servers"] == 3 and facts["moves"] for facts in plans)
+    assert max(facts["expected_locality"] for facts in plans) > 0.6

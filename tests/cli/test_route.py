@@ -1,0 +1,63 @@
+"""`activedata route`."""
+
+from pathlib import Path
+from random import Random
+
+import pytest
+
+FLIGHTS = Path(__file__).parents[3] / "shared/data/streams/nycflights13.csv.gz"
+OPTIONS = ["--keys", "user,tag", "--servers", 3, "--every", 1_000]
+
+
+def write(rows, name="posts.csv"):
+    Path(name).write_text("n,user,tag\n" + "".join(f"{n},u{user},t{tag}\n" for n, (user, tag) in enumerate(rows)))
+    return name
+
+
+def posts(count, topic=lambda user: user % 12):
+    return [(user, topic(user)) for user in Random(count).choices(range(120), k=count)]
+
+
+def test_it_shows_tables_beside_hashing_and_makes_no_store(shell):
+    lines = shell("route", write(posts(2_000)), *OPTIONS).stdout.splitlines()
+    assert [line.split()[0] for line in lines[:3]] == ["ROUTING", "hashing", "tables"]
+    assert float(lines[1].split()[1]) < 0.5 < 0.85 < float(lines[2].split()[1])
+    assert lines[-1].startswith("Means over 1 period after the first, of 2,000 rows in all. 1 reconfiguration moved")
+    assert [path.name for path in Path().iterdir()] == ["posts.csv"]
+
+
+def test_a_period_is_routed_only_by_what_came_before_and_weighs_as_its_rows(shell):
+    result = shell.one("route", write(posts(2_000) + posts(500, lambda user: user // 10)), *OPTIONS)
+    first, second, changed = result["periods"]
+    assert first["locality"] == first["hashing"]["locality"]
+    assert second["locality"] > 0.85 and changed["locality"] < 0.5
+    assert result["locality"] == pytest.approx((2 * second["locality"] + changed["locality"]) / 3)
+
+
+def test_it_says_when_nothing_is_worth_moving(shell):
+    result = shell("route", write((n, n) for n in range(2_000)), *OPTIONS)
+    assert "0 reconfigurations moved 0 keys" in result.stdout and "may be unrelated" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("rows", "more", "cause"),
+    [
+        (1_000, [], "1,000 rows, so none comes after the first period. Give a smaller --every, such as 250."),
+        (0, [], "has 0 rows"),
+        (5, ["--keys", "user,tags"], 'no column "tags". Did you mean "tag"?'),
+        (5, ["--keys", "user"], "two column names"),
+        (5, ["--servers", "0"], "--servers"),
+        (5, ["--move-cost", "nan"], "finite"),
+    ],
+)
+def test_bad_input_names_its_cause(shell, rows, more, cause):
+    assert cause in shell.error("route", write(posts(rows)), *OPTIONS, *more, status=2)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not FLIGHTS.exists(), reason="the nycflights13 data is not in ../shared/data/streams")
+def test_a_year_of_flights(shell):
+    result = shell.one("route", FLIGHTS, "--keys", "tailnum,dest", "--servers", 6, "--every", 28_000)
+    assert result["rows"] == 336_776
+    assert result["locality"] >= 0.59 and result["imbalance"] <= 1.12  # METIS draws differently on each platform
+    assert result["hashing"]["locality"] == pytest.approx(1 / 6, abs=0.01) and result["hashing"]["imbalance"] > 1.3
