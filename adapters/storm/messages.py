@@ -146,7 +146,7 @@ class Account:
         if not os.path.isabs(path):
             raise _Doubt("its path is not absolute")
         try:
-            _, edition, link = sources._file(path, self._reporter.settings.url)
+            _, edition, link = sources.of_file(path, self._reporter.settings.url)
             status, relinked = os.stat(path), os.lstat(path).st_ctime
         except (InvalidInput, OSError, ValueError):
             raise _Doubt("the relay did not find it") from None
@@ -198,7 +198,7 @@ class Account:
         if not self._named.file:
             return f"v{ad.item(self._named.model or '', self._named.id or '').version}" != self._edition
         try:
-            return sources._file(self._named.file, self._reporter.settings.url)[1] != self._edition
+            return sources.of_file(self._named.file, self._reporter.settings.url)[1] != self._edition
         except InvalidInput:  # a spout may well move or delete a file once it is all acked
             return False
 
