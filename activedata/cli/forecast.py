@@ -50,6 +50,7 @@ _AHEAD = (1, 12, 72)
 @click.option("--backtest", is_flag=True, help="Try the method on the file's past, beside repeating the last value.")
 @click.option("--publish", is_flag=True, help="Publish what has changed to the store, for rules and the dashboard.")
 @click.option("--prefix", metavar="TEXT", help="With --publish, what ids start with.  [default: the file's name and /]")
+@click.option("--silence", type=DURATION, help="With --publish, raise an alarm for a metric with no newer point.")
 @click.option(
     "--horizon", type=DURATION, default=HORIZON, help=f"Expect crossings this far ahead.  [default: {HORIZON}]"
 )
@@ -83,7 +84,7 @@ def forecast(file: str, picture: str | None, backtest: bool, publish: bool, wind
     spare_store(ad, picture)
     if ad is not None:
         prefix = f"{Path(file).name}/" if options["prefix"] is None else options["prefix"]
-        forecasts = _publish(ad, metrics, prefix, thresholds, window, options["horizon"])
+        forecasts = _publish(ad, metrics, prefix, thresholds, window, options)
     else:
         policy = Policy(seconds(options["horizon"], "--horizon"), retry=0)
         forecasts = [judge_one(s.name, s.times[-window:], s.values[-window:], thresholds, policy) for s in metrics]
@@ -113,8 +114,9 @@ def _check(file: str, picture: str | None, publish: bool, thresholds: Thresholds
         raise InvalidInput(f"{quote(picture)} is the file that is read. Draw to another.")
     if publish and thresholds.warning is None and thresholds.critical is None:
         raise click.UsageError("--publish needs --warning or --critical.")
-    if options["prefix"] is not None and not publish:
-        raise click.UsageError("--prefix needs --publish.")
+    for name in "prefix", "silence":
+        if options[name] is not None and not publish:
+            raise click.UsageError(f"--{name} needs --publish.")
     if (form := options["time_format"]) is not None and form not in _TIME_FORMS and "%" not in form:
         raise click.UsageError(f"--time-format is {', '.join(_TIME_FORMS)} or a format with %, not {quote(form)}.")
 
@@ -131,14 +133,16 @@ def _zone(name: str | None) -> tzinfo:
 
 
 def _publish(
-    ad: Client, metrics: Sequence[Series], prefix: str, thresholds: Thresholds, window: int, horizon: str
+    ad: Client, metrics: Sequence[Series], prefix: str, thresholds: Thresholds, window: int, options: dict[str, Any]
 ) -> list[Forecast]:
     from activedata.handlers.forecasts.forecaster import Forecaster
     from activedata.handlers.forecasts.judgement import moment
 
-    forecaster, ids = Forecaster(ad, window=window, horizon=horizon), [prefix + each.name for each in metrics]
+    forecaster = Forecaster(ad, window=window, horizon=options["horizon"], silence=options["silence"])
+    ids = [prefix + each.name for each in metrics]
     forecaster.track(ids, thresholds)
     for id, series in zip(ids, metrics, strict=True):
+        forecaster.forget(id, moment(series.times[0]))  # rows may have been corrected since
         forecaster.record_many(id, series.values[-window:], map(moment, series.times[-window:]))
     note(f"Published {count(forecaster.update(), 'change')}.")
     return list(filter(None, map(forecaster.forecast, ids)))
@@ -203,6 +207,12 @@ def _show_backtests(backtests: list[Backtest]) -> None:
 def _advise(forecasts: list[Forecast], thresholds: Thresholds, assumed_utc: bool) -> None:
     if assumed_utc:
         note("The times state no zone, and were taken as UTC. --zone names another.")
+    now = datetime.now(UTC)
+    if late := [each for each in forecasts if any(each.at < when < now for when in each.crossings.values())]:
+        note(
+            f"{quote(late[0].id)} has had no point for {roughly(now - late[0].at)}, and a crossing's time has passed."
+            + f" So it is with {count(len(late) - 1, 'other metric')}." * (len(late) > 1)
+        )
     given = [each for each in (thresholds.warning, thresholds.critical) if each is not None]
     if not given:
         note("For the time of a crossing, give --warning or --critical.")

@@ -6,7 +6,7 @@ import contextlib
 import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import attrs
@@ -84,6 +84,8 @@ class DiskGauge:
         except OSError:  # the watcher raises the alarm for that
             used = free = 0
         if used + free:
+            at = at or datetime.now(UTC)
+            self._forecaster.forget(self.id, at)  # readings from a clock that was ahead
             self._forecaster.record(self.id, 100 * used / (used + free), at)
         self._forecaster.update()
         return self._forecaster.forecast(self.id)

@@ -21,6 +21,7 @@ import numpy as np
 from activedata import Batch, BatchError, Client, Event, InvalidInput, Item, NotEnabled, UnknownItem, limits
 from activedata.adapters.chunks import chunks
 from activedata.errors import quote
+from activedata.handlers.forecasts import silence as alarms
 from activedata.handlers.forecasts.facts import checkpoint_of, facts_of, standing_of
 from activedata.handlers.forecasts.judgement import LIMITS, STANDING, Policy, Verdicts, judge, limits_of, transitions
 from activedata.handlers.forecasts.model import (
@@ -52,8 +53,9 @@ class Forecaster:
 
     Each metric's line is fitted to at most its newest `window` points, which take 16 bytes each. A crossing is
     published once it is within `horizon`. An erratic metric stays aside for at least `retry`. With `keep_points`, each
-    `update` saves the windows that changed, and a later forecaster goes on from them. `on_event` is called with each
-    event that is published. One forecaster at a time should feed a metric.
+    `update` saves the windows that changed, and a later forecaster goes on from them. A metric whose newest point is
+    older than `silence` has an alarm. `on_event` is called with each event that is published. One forecaster at a time
+    should feed a metric.
     """
 
     def __init__(
@@ -63,6 +65,7 @@ class Forecaster:
         window: int = WINDOW,
         horizon: Duration = HORIZON,
         retry: Duration = RETRY,
+        silence: Duration | None = None,
         keep_points: bool = True,
         on_event: Callable[[Event], None] | None = None,
     ) -> None:
@@ -75,6 +78,10 @@ class Forecaster:
         self._thresholds: list[Thresholds] = []
         self._limits, self._standings = np.zeros(0, LIMITS), np.zeros(0, STANDING)
         self._due = np.zeros(0, bool)
+        self._silence = None if silence is None else seconds(silence, "silence")
+        self._tracked_at = np.zeros(0)
+        self._heard = np.zeros(0, np.int8)
+        """1 if the store is known to have no alarm of silence for the metric, -1 if it has one, and otherwise 0."""
         if METRIC.name not in ad.models():
             ad.register(METRIC)
 
@@ -88,7 +95,7 @@ class Forecaster:
         with self._lock:
             needed = len(self._ids) + sum(id not in self._rows for id in named)
             self._windows.reserve(needed)
-            for array in self._limits, self._standings, self._due:
+            for array in self._limits, self._standings, self._due, self._tracked_at, self._heard:
                 grow(array, needed)
             for part in chunks(named, _PER_COMMIT):
                 items = self._ad.items([(METRIC.name, id) for id in part])
@@ -129,6 +136,17 @@ class Forecaster:
             self._windows.add(rows, times, numbers[present])
             self._due[rows] = True
 
+    def forget(self, id: str, since: datetime) -> None:
+        """Drops the metric's points of that time and later. One that was dated in the future by mistake would
+        otherwise stay the newest, and hide the true ones."""
+        with self._lock:
+            row = self._row(id)
+            dropped = self._windows.forget(row, instant(since, "since") / SECOND)
+            self._due[row] = True
+            if self._keep_points and dropped and not len(self._windows.points(row)[0]):  # `update` skips an empty one
+                with self._ad.batch() as batch:
+                    batch.checkpoint(checkpoint_of(id), None)
+
     def update(self) -> int:
         """Refits the metrics that have new points, and publishes what has changed. Returns how many events that took.
 
@@ -143,6 +161,8 @@ class Forecaster:
                 for start in range(0, len(busy), _PER_COMMIT):
                     part = busy[start : start + _PER_COMMIT]
                     published += self._commit(rows[part], times[part], values[part], changed[part])
+            if self._silence is not None:
+                published += self._listen(self._silence)
         return published
 
     def forecast(self, id: str) -> Forecast | None:
@@ -163,6 +183,20 @@ class Forecaster:
             del self._rows[id]
             self._windows.clear(row)
             self._report(batch)
+            self._announce(alarms.clear(self._ad, [id]))
+
+    def _listen(self, silence: float) -> int:
+        """Raises and clears the alarms of silence. A metric with no point is timed from when it was tracked."""
+        rows = np.fromiter(self._rows.values(), np.intp, len(self._rows))
+        newest = self._windows.newest(rows)
+        last = np.where(np.isnan(newest), self._tracked_at[rows], newest)
+        silent = last < time.time() - silence
+        lost, back = silent & (self._heard[rows] >= 0), ~silent & ~np.isnan(newest) & (self._heard[rows] <= 0)
+        events = alarms.sound(self._ad, {self._ids[row]: at for row, at in zip(rows[lost], last[lost], strict=True)})
+        events += alarms.clear(self._ad, [self._ids[row] for row in rows[back]])
+        self._heard[rows[lost]], self._heard[rows[back]] = -1, 1
+        self._announce(events)
+        return len(events)
 
     def _row(self, id: str) -> int:
         if not isinstance(id, str) or id not in self._rows:
@@ -192,6 +226,7 @@ class Forecaster:
             kept = self._ad.checkpoint(checkpoint_of(id)) if self._keep_points and item and item.live else None
             row = self._rows[id] = len(self._ids)
             self._ids.append(id)
+            self._tracked_at[row] = time.time()
             self._thresholds.append(thresholds)
             if kept:
                 self._windows.add(np.full(len(kept[0]), row), np.array(kept[0], float), np.array(kept[1], float))
@@ -231,10 +266,12 @@ class Forecaster:
         return len(batch) - len(batch.refused)
 
     def _report(self, batch: Batch) -> None:
+        self._announce(result for result in batch.results if isinstance(result, Event))
+
+    def _announce(self, events: Iterable[Event]) -> None:
         if self._on_event is not None:
-            for result in batch.results:
-                if isinstance(result, Event):
-                    self._on_event(result)
+            for event in events:
+                self._on_event(event)
 
 
 def _numbers(values: Iterable[float | None]) -> Floats:

@@ -30,9 +30,13 @@ _MEDIAN_TO_DEVIATION = 1.4826
 _OFF_LINE = 3.0
 _MUCH_CLOSER = 3.0
 _ROUNDING = 1e-12
+_OUTAGE = 5.0  # a gap of this many usual steps
 
 STEADY = 6.0
 """The `steadiness` at which a slope is a trend. A clean step falls short, and noise seldom reaches it."""
+
+_RUSH = 4 * STEADY
+_RUSH_PACE = 1.25  # times the trend so far
 
 
 class Lines(NamedTuple):
@@ -71,7 +75,8 @@ def fit(times: Floats, values: Floats) -> Lines:
         step = max(_CELLS // width, 1)
         for start in range(0, count, step):
             part = slice(start, start + step)
-            lines.put(part, _choose(times[part] - times[part, -1:], values[part]))
+            ages = times[part] - times[part, -1:]
+            lines.put(part, _check_outage(_choose(ages, values[part]), ages, values[part]))
     return lines
 
 
@@ -86,7 +91,35 @@ def _choose(times: Floats, values: Floats) -> Lines:
             better = broken | ((shorter.error * _MUCH_CLOSER < best.error) & ~lull)
             best = Lines(*(np.where(better, new, old) for new, old in zip(shorter, best, strict=True)))
             broken = np.where(better, also_broken, broken)
+    if width > FEWEST:
+        _follow_rush(best, times[:, -FEWEST:], values[:, -FEWEST:])
     return best
+
+
+def _follow_rush(lines: Lines, times: Floats, values: Floats) -> None:
+    """A runaway writer may fill a disk before `SHORTEST` points show it. Fewer will do if they are very straight."""
+    steps = np.diff(values, axis=1)
+    faster = np.abs(values[:, -1] - values[:, 0]) > _RUSH_PACE * np.abs(lines.trend * times[:, 0])
+    rows = np.flatnonzero(faster & ((steps > 0).all(axis=1) | (steps < 0).all(axis=1)))
+    if len(rows):
+        rush, _ = _line(times[rows], values[rows])
+        taken = (rush.steadiness >= _RUSH) & (np.abs(rush.slope) > _RUSH_PACE * np.abs(lines.trend[rows]))
+        lines.put(rows[taken], Lines(*(each[taken] for each in rush)))
+
+
+def _check_outage(lines: Lines, times: Floats, values: Floats) -> Lines:
+    """The first points after an outage are too few to move the line, which has run on without them. If they show that
+    the metric did not keep up with it, there is no trend until more have come."""
+    steps = np.diff(times[:, -SHORTEST:], axis=1)
+    rows, longest = np.arange(len(steps)), steps.argmax(axis=1)
+    gap = steps[rows, longest]
+    foreseen = np.abs(lines.slope) * gap
+    seen = np.sign(lines.slope) * np.diff(values[:, -SHORTEST:], axis=1)[rows, longest]
+    recent = steps.shape[1] - longest < FEWEST
+    stale = recent & (gap > _OUTAGE * _median(steps)) & (seen < foreseen / 2 - _BIWEIGHT * lines.error)
+    return lines._replace(
+        level=np.where(stale, values[:, -1], lines.level), steadiness=np.where(stale, 0.0, lines.steadiness)
+    )
 
 
 def _line(times: Floats, values: Floats) -> tuple[Lines, NDArray[np.bool_]]:

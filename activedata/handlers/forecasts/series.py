@@ -23,6 +23,7 @@ CELLS = 10_000_000
 
 _TIME_NAME = re.compile(r"[\W_]*(date[ _]?time|time[ _]?stamp|time|date|day|ts|at|epoch)([\W_].*)?|.*_at", re.I)
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+.*")
+_COMPACT_DATE = re.compile(r"(19|20)\d{6}")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
 _UNIX_TIME = re.compile(r"\d{8,}(\.\d+)?")
 _DIGIT = re.compile(r"\d")
@@ -67,6 +68,8 @@ def read_series(
     for column in rest:
         if column not in numeric:
             sheet.check_unmixed(column, times, groups, insisted=bool(values))
+        elif set(what) - {column} and sheet.tells_apart(column, times, groups):
+            sheet.check_unmixed(column, times, groups, insisted=True)
     found = []
     for column in what:
         table.index(table.header[column])  # two of one name could not be told apart
@@ -132,7 +135,8 @@ class _Sheet:
             iter([n for n in dates if n in named] or [n for n in dates if ":" in firsts[n]] or named or dates or firsts)
         )
         hours = [n for n, cell in firsts.items() if n != chosen and _TIME_OF_DAY.fullmatch(cell)]
-        return [chosen] if ":" in firsts[chosen] or firsts[chosen].isdigit() else [chosen, *hours[:1]]
+        whole = ":" in firsts[chosen] or (firsts[chosen].isdigit() and not _COMPACT_DATE.fullmatch(firsts[chosen]))
+        return [chosen] if whole else [chosen, *hours[:1]]
 
     def is_numeric(self, column: int) -> bool:
         """Whether most cells are. A stray word is then reported, and does not make the column vanish."""
@@ -146,6 +150,13 @@ class _Sheet:
         for row, label in enumerate(zip(*(self.columns[n] for n in columns), strict=True)):
             rows[label].append(row)
         return {label: np.array(each) for label, each in rows.items()}
+
+    def tells_apart(self, column: int, times: Floats, groups: dict[tuple[str, ...], Rows]) -> bool:
+        """Whether many rows share a time, and never also their cell in this column, as with hosts that are numbered."""
+        cells = self.columns[column]
+        if 3 * sum(len(np.unique(times[rows])) for rows in groups.values()) > 2 * len(times):
+            return False
+        return all(len({(times[row], cells[row]) for row in rows.tolist()}) == len(rows) for rows in groups.values())
 
     def check_unmixed(self, column: int, times: Floats, groups: dict[tuple[str, ...], Rows], insisted: bool) -> None:
         """A line through the rows of two hosts means nothing. They show as a few labels that keep taking turns.

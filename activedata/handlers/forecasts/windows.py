@@ -45,6 +45,18 @@ class Windows:
     def clear(self, row: int) -> None:
         self._added[row] = 0
 
+    def forget(self, row: int, since: float) -> int:
+        """Drops a row's points of that time and later, and counts them."""
+        times, values = self.points(row)
+        count = self._added[row] = np.searchsorted(times, since)
+        self._times[row, :count], self._values[row, :count] = times[:count], values[:count]
+        return len(times) - int(count)
+
+    def newest(self, rows: Rows) -> Floats:
+        """The time of each row's newest point, or NaN."""
+        added = self._added[rows]
+        return np.where(added > 0, self._times[rows, (added - 1) % self.width], np.nan)
+
     def add(self, rows: Rows, times: Floats, values: Floats) -> None:
         """Adds points, in any order. The usual case, one new point for each of many rows, takes no loop."""
         if len(rows) > 1 and not (rows[1:] > rows[:-1]).all():

@@ -60,3 +60,10 @@ def test_a_mistaken_setting_creates_no_store(setting, cause):
     Path("activedata.toml").write_text(f'[watch.landing]\npath = "landing"\nforecast = {setting}\n')
     assert cause in Terminal().error("watch", "--once", status=2)
     assert not Path("activedata.db").exists()
+
+
+def test_a_reading_from_a_clock_that_was_ahead_hides_no_full_disk(ad, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: (100, 10, 90))
+    DiskGauge(ad, "landing").sample(datetime.now(UTC) + timedelta(days=365))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: (100, 100, 0))
+    assert [DiskGauge(ad, "landing").sample().level for _ in range(3)][-1] == "Critical"

@@ -46,6 +46,7 @@ SAVED = {
     "named offset": ({"row": lambda at, value: f"{at + timedelta(hours=2):%d %b %Y %H:%M} GMT+2,{value}"},),
     "thousands": ({"row": lambda at, value: f'{at},"{value:,}"'},),
     "date and time": ({"header": "Used,Date,Time", "row": lambda at, value: f"{value},{at:%F,%H:%M}"},),
+    "compact date and time": ({"header": "Date,Time,Used", "row": lambda at, value: f"{at:%Y%m%d,%H:%M},{value}"},),
     "a column of notes": ({"header": "note,time,used", "row": lambda at, value: f"run {value},{at},{value}"},),
     "german": (
         {"header": "Bericht\n\nZeit;Belegt", "row": lambda at, value: f"{at:%d.%m.%Y %H:%M};{comma(value)}"},
@@ -72,6 +73,7 @@ REFUSED = {
     'line 2: .*EST" is not a time': {"row": lambda at, value: f"{at:%F %T} EST,{value}"},
     "line 2: .*no recent Unix time": {"row": lambda at, value: f"{at.hour},{value}"},
     'Give --by "host"': {"header": "time,host,used", "row": lambda at, value: f"{at},a,{value}\n{at},b,1"},
+    'Give --by "node"': {"header": "time,node,used", "row": lambda at, value: f"{at},1,{value}\n{at},2,1"},
     "a header and no rows": {"order": lambda rows: []},
 }
 
@@ -125,3 +127,18 @@ def test_the_manual_gives_the_errors_on_real_metrics():
         stated = [float(each.replace(",", "")) for each in re.findall(r"\d[\d,.]*", row)]
         tests = shell.one("forecast", path, "--backtest")["backtests"]
         assert stated == pytest.approx([test[name] for test in tests for name in ("mae", "last_value_mae")], rel=0.01)
+
+
+def test_a_corrected_row_leaves_no_trace():
+    save(order=lambda rows: [*rows, "2204-03-06T00:00Z,1060"])
+    assert shell.one("forecast", "disk.csv", "--critical", 1_250, "--publish")["expected"] == []
+    save()
+    assert crossing("--publish") == pytest.approx(0, abs=1)
+
+
+def test_a_file_that_has_stopped_growing_is_pointed_out():
+    save()
+    assert '"used" has had no point for' in shell("forecast", "disk.csv", "--critical", 1_250).stderr
+    shell("forecast", "disk.csv", "--critical", 1_250, "--publish", "--silence", "1h")
+    with activedata.connect() as ad:
+        assert [each.id for each in ad.find("alarm", live=True)] == ["silent:disk.csv/used"]

@@ -231,3 +231,52 @@ for words in "watch . --once", "watch . --once --forecast", "forecast a.csv":
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "0 False\n2 True\n2 True\n", done.stderr
+
+
+@pytest.mark.parametrize("size", [0, 0.1])
+@pytest.mark.parametrize("outage", [120, 40_000])
+def test_a_line_does_not_run_on_through_an_outage(ad, outage, size):
+    follow(ad, 50 + 0.1 * np.arange(60) + noise(60, size))
+    before = len(story(ad))
+    for n in range(7):
+        forecast = follow(ad, [56], first=60 + outage + n).forecast("disk")
+        assert forecast.message == "No crossing is in sight."
+    assert story(ad)[before:] == ["withdraw"]
+
+
+def test_a_trend_that_held_through_an_outage_stands(ad):
+    follow(ad, 50 + 0.1 * np.arange(60))
+    assert follow(ad, [68], first=180).forecast("disk").critical_at == minute(450)
+
+
+def test_a_runaway_writer_is_seen_within_eight_points_and_stays_seen(ad):
+    forecaster = follow(ad, 30 + noise(60, 0.1), window=240)
+    for n in range(1, 16):
+        forecaster.record("disk", 30 + 3 * n, minute(59 + n))
+        forecaster.update()
+        if n >= 8:
+            assert abs(forecaster.forecast("disk").critical_at - minute(59 + 65 / 3)) < timedelta(minutes=1)
+    assert story(ad) == ["predict"]
+
+
+@pytest.mark.parametrize("id", ["disk", "d" * activedata.limits.ID_LENGTH], ids=["short", "longest"])
+def test_a_silent_metric_has_one_alarm_until_it_reports_or_retires(ad, id):
+    def restart():
+        forecaster = Forecaster(ad, silence="1h")
+        forecaster.track(id, LIMITS)
+        return forecaster
+
+    def alarms():
+        return [each.facts["metric"] for each in ad.find("alarm", live=True)]
+
+    forecaster = restart()
+    assert forecaster.update() == 0
+    forecaster.record(id, 50, START)
+    assert (forecaster.update(), forecaster.update(), restart().update(), alarms()) == (1, 0, 0, [id])
+    forecaster = restart()
+    forecaster.record(id, 50)
+    assert (forecaster.update(), alarms()) == (1, [])
+    forecaster.forget(id, minute(1))
+    assert (forecaster.update(), alarms()) == (1, [id])
+    forecaster.retire(id)
+    assert (forecaster.update(), alarms()) == (0, [])
