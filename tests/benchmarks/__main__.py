@@ -22,6 +22,7 @@ from tests.benchmarks import (
     deployed,
     drawing,
     embedded,
+    forecasts,
     postgres,
     profiling,
     provenance,
@@ -37,6 +38,7 @@ ONCE = {
     dashboard.million,
     embedded.million,
     deployed.failover,
+    forecasts.refit,
     provenance.traces,
     rerun.many_inputs,
     spark.overheads,
@@ -163,6 +165,10 @@ TARGETS = {
     "profile": [
         Target("Profile of 100,000 tasks", (profiling.large_log, 0), "<", 4, " s", (profiling.large_log, 1)),
         Target("The same against 25,000", (profiling.large_log, 0), "<", 5, " s", (profiling.large_log, 2)),
+    ],
+    "forecasts": [
+        Target("Refit of 424,206 metrics of 60 points", (forecasts.refit, 0), "<", 10, " s"),
+        Target("424,206 metrics: peak memory", (forecasts.refit, 1), "<", 1000, " MB"),
     ],
     "ingest": [
         Target("Ingest, in events", (transfers.ingest, 0), ">=", 0.333, base=embedded.batched),
