@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -61,12 +62,18 @@ class Messages:
             self._account(reporter, found[0])
 
     def acked(self, reporter: Reporter, messages: Sequence[str]) -> None:
-        numbers: dict[Named, list[int]] = {}
-        for named, number in filter(None, map(self._read, messages)):
-            numbers.setdefault(named, []).append(number)
-        for named, some in numbers.items():
-            if account := self._account(reporter, named):
-                self._bits += account.ack(reporter, some)
+        if self._pattern is None:
+            return
+        # Every tuple of the spout comes through here, so all that can be is done once for each input.
+        groups = [name for name in _GROUPS if name in self._pattern.groupindex]
+        lines: defaultdict[Any, list[str]] = defaultdict(list)
+        for match in filter(None, map(self._pattern.fullmatch, messages)):
+            lines[match.group("line", *groups)[1:]].append(match["line"])
+        for texts, some in lines.items():
+            named = Named._make(map(dict(zip(groups, texts, strict=True)).get, _GROUPS))
+            numbers = [number for number in map(_number, some) if number is not None]
+            if numbers and (account := self._account(reporter, named)):
+                self._bits += account.ack(reporter, numbers)
 
     def _read(self, message: str) -> tuple[Named, int] | None:
         if self._pattern is None or (match := self._pattern.fullmatch(message)) is None:
