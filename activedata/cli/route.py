@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from math import isfinite
 from statistics import fmean
 
@@ -21,6 +22,7 @@ from activedata.dataflow.routing.sketch import CAPACITY, MOST_CAPACITY
 from activedata.errors import InvalidInput, quote
 
 MOST_PERIODS = 10_000
+_OFTEN = 0.05
 
 
 def _two_names(context: click.Context, option: click.Parameter, text: str) -> list[str]:
@@ -69,7 +71,8 @@ def route(file: str, keys: list[str], servers: int, every: int, capacity: int, m
     FILE is a CSV sample in the stream's order, plain or gzipped. Each row goes to an operator keyed by column A, and
     from there to one keyed by column B. Each period is routed only by what came before it. No store is needed.
     """
-    pairs = ((cells[0], cells[1]) for _, cells in columns(file, keys))
+    blanks: Counter[str] = Counter()
+    pairs = _pairs(file, keys, blanks)
     periods: list[Period] = []
     with progress("Planning each period") as report:
         for period in estimate(pairs, servers=servers, every=every, capacity=capacity, move_cost=move_cost):
@@ -81,6 +84,9 @@ def route(file: str, keys: list[str], servers: int, every: int, capacity: int, m
     if not judged:
         advice = f"Give a smaller --every, such as {max(1, rows // 4)}." if rows > 1 else "It needs at least two."
         raise InvalidInput(f"{quote(file)} has {count(rows, 'row')}, so none comes after the first period. {advice}")
+    for name, blank in blanks.items():
+        if blank >= rows * _OFTEN:
+            note(f"The column {quote(name)} is empty in {count(blank, 'row')}, which count as one key.")
 
     weights = [period.rows for period in judged]
     routed = _mean([period.routed for period in judged], weights)
@@ -109,6 +115,13 @@ def route(file: str, keys: list[str], servers: int, every: int, capacity: int, m
     )
     if not changes and servers > 1:
         note("No tables were clearly worth a move. The keys may be unrelated, or --every too small to tell.")
+
+
+def _pairs(file: str, keys: list[str], blanks: Counter[str]) -> Iterator[tuple[str, str]]:
+    for _, (first, second) in columns(file, keys):
+        if not (first and second):
+            blanks.update({name for name, cell in zip(keys, (first, second), strict=True) if not cell})
+        yield first, second
 
 
 def _mean(qualities: Sequence[Quality], rows: Sequence[int]) -> Quality:

@@ -82,7 +82,7 @@ class Coordinating:
             self.__outbox = Outbox(functools.partial(activedata.connect, Settings.of(conf).url, name=name), name)
         every, move_cost = wiring.settings.every, wiring.settings.move_cost
         self.__coordinator = Coordinator(
-            wiring.members, keyed=wiring.keyed, term=time.time_ns(), every=every, move_cost=move_cost
+            wiring.members, keyed=wiring.keyed, birth=time.time_ns(), every=every, move_cost=move_cost
         )
         self.__do(self.__coordinator.tick(time.monotonic()))
 

@@ -39,6 +39,11 @@ def test_it_says_when_nothing_is_worth_moving(shell):
     assert "0 reconfigurations moved 0 keys" in result.stdout and "may be unrelated" in result.stderr
 
 
+def test_it_says_when_a_key_is_often_missing(shell):
+    Path("gaps.csv").write_text("user,tag\n" + "ada,\nbob,x\n" * 600)
+    assert '"tag" is empty in 600 rows' in shell("route", "gaps.csv", *OPTIONS).stderr
+
+
 @pytest.mark.parametrize(
     ("rows", "more", "cause"),
     [

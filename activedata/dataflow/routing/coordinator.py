@@ -21,6 +21,7 @@ from activedata.dataflow.routing.messages import (
     Stage,
     Status,
     Survey,
+    Term,
 )
 from activedata.dataflow.routing.model import Step
 from activedata.dataflow.routing.planner import MOVE_COST, Request, Verdict
@@ -50,8 +51,7 @@ class _Phase(Enum):
 class Coordinator:
     """`members` are all the tasks that route or are keyed. `keyed` is as for a `Member`.
 
-    `term` must be positive, and differ each time that a coordinator starts. The time of day does well: a term that is
-    too low is raised.
+    `birth` must differ each time that a coordinator starts. It need not rise, so the time of day does on any host.
     """
 
     def __init__(
@@ -59,12 +59,12 @@ class Coordinator:
         members: Sequence[int],
         *,
         keyed: Mapping[str, Sequence[int]],
-        term: int,
+        birth: int,
         every: float = EVERY,
         move_cost: float = MOVE_COST,
     ) -> None:
         self.position = START
-        self._members, self._keyed, self._term = sorted(members), keyed, term
+        self._members, self._keyed, self._term = sorted(members), keyed, Term(0, birth)
         self._every, self._move_cost = every, move_cost
         self._phase = _Phase.POLLING
         self._plan = Plan()
@@ -122,8 +122,9 @@ class Coordinator:
         return [Step("prepare", {**facts, "epoch": epoch}), *self._go(Position(epoch, Stage.PREPARE))]
 
     def _note(self, task: int, status: Status) -> list[Instruction]:
-        if status.term > self._term:  # an earlier coordinator's clock was ahead
-            self._term, self._phase, self._statuses, self._samples = status.term + 1, _Phase.POLLING, {}, {}
+        if status.term > self._term:
+            self._term = Term(status.term.rank + 1, self._term.birth)
+            self._phase, self._statuses, self._samples = _Phase.POLLING, {}, {}
             return self.tick(self._now)
         if self._phase is _Phase.POLLING:
             if status.term == self._term and status.plan is not None:

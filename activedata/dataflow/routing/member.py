@@ -23,6 +23,7 @@ from activedata.dataflow.routing.messages import (
     Stage,
     Status,
     Survey,
+    Term,
 )
 from activedata.dataflow.routing.sketch import CAPACITY, Tally
 from activedata.errors import InvalidInput, quote
@@ -89,7 +90,7 @@ class Member:
         self._coordinator, self._server, self._birth = coordinator, server, birth
         self._most_held, self._pack, self._unpack = most_held, pack, unpack
         self._peers = keyed.get(operator, ())
-        self._term = 0
+        self._term = Term(-1, 0)
         self._trouble: str | None = None
         self._tally = Tally(operator, capacity)
         self._counts: Counts | None = None

@@ -50,6 +50,13 @@ START = Position(0, Stage.DONE)
 """Plain hashing."""
 
 
+class Term(NamedTuple):
+    """A coordinator's right to give orders. It has the birth in it, so no two coordinators ever have the same."""
+
+    rank: int
+    birth: int
+
+
 class Plan(msgspec.Struct, frozen=True):
     old: Tables = Tables()
     new: Tables = Tables()
@@ -62,13 +69,13 @@ class _Message(msgspec.Struct, frozen=True, tag=True):
 class Poll(_Message, frozen=True):
     """From a new coordinator. The answer is a `Status` with its plan."""
 
-    term: int
+    term: Term
 
 
 class Order(_Message, frozen=True):
     """To one birth of a task: go to this position. It has the plan unless the task is known to."""
 
-    term: int
+    term: Term
     birth: int
     position: Position
     plan: Plan | None
@@ -77,7 +84,7 @@ class Order(_Message, frozen=True):
 class Status(_Message, frozen=True):
     """Where a task is, and whether it is `ready` with that stage. `trouble` says why it cannot be."""
 
-    term: int
+    term: Term
     birth: int
     server: str
     position: Position
@@ -89,12 +96,12 @@ class Status(_Message, frozen=True):
 class Survey(_Message, frozen=True):
     """Ends a task's period. Asking again for the same `period` gives the same `Counts`."""
 
-    term: int
+    term: Term
     period: int
 
 
 class Counts(_Message, frozen=True):
-    term: int
+    term: Term
     period: int
     sample: Sample
 

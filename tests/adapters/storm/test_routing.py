@@ -12,7 +12,7 @@ from activedata import InvalidInput
 from activedata.adapters.storm.routing import Routed
 from activedata.adapters.storm.routing_wiring import CONTROL, Wiring
 from activedata.dataflow.routing import decode, encode
-from activedata.dataflow.routing.messages import Fetch, Marker, Order, Parcel, Plan, Position, Stage
+from activedata.dataflow.routing.messages import Fetch, Marker, Order, Parcel, Plan, Position, Stage, Term
 from activedata.dataflow.routing.packing import pack, unpack
 from activedata.dataflow.routing.tables import Tables
 
@@ -89,7 +89,7 @@ class Storm:
         return [decode(each["tuple"][0]) for each in self.sent if each.get("stream") == CONTROL]
 
     def order(self, stage):
-        return said(1, Order(1, self.birth, Position(1, stage), PLAN))
+        return said(1, Order(Term(0, 1), self.birth, Position(1, stage), PLAN))
 
 
 def said(task, message):

@@ -41,14 +41,14 @@ class Network:
         self.sent, self.rejected, self.steps = [], [], []
         self.is_planning, self.most_held, self.now = True, 0, 0
         self.births, self.members = count(1), {}
-        self.terms = iter(self.random.sample(range(1, 10**6), 200))  # clocks that jump either way
+        self.clock = iter(self.random.sample(range(1, 10**6), 200))  # it jumps either way
         self.waiting = {task: {} for task in OPERATORS}
         for task in (COORDINATOR, *OPERATORS):
             self.restart(task)
 
     def restart(self, task):
         if task == COORDINATOR:
-            self.coordinator = Coordinator(list(OPERATORS), keyed=KEYED, term=next(self.terms), every=0)
+            self.coordinator = Coordinator(list(OPERATORS), keyed=KEYED, birth=next(self.clock), every=0)
             self.requests.clear()
             return
         name = OPERATORS[task]

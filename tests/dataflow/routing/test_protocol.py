@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from activedata import InvalidInput
-from activedata.dataflow.routing import ROUTING, decode, member, packing
-from activedata.dataflow.routing.messages import Stage
+from activedata.dataflow.routing import ROUTING, Coordinator, decode, member, packing
+from activedata.dataflow.routing.messages import START, Stage, Status, Term
 from tests.dataflow.routing.network import COORDINATOR, KEYED, LABELS, OPERATORS, TASKS, Network
 
 SEEDS = range(12)
@@ -79,6 +79,12 @@ def test_a_coordinator_may_die_at_any_step_and_nothing_is_lost():
         assert_exact(network)
         resumed += network.transitions().count("resume")
     assert resumed > 5
+
+
+def test_two_coordinators_that_outbid_the_same_term_get_different_ones():
+    status = Status(Term(3, 99), 1, "host", START, ready=True)
+    [first], [second] = (Coordinator([2], keyed={}, birth=birth).receive(2, status) for birth in (7, 8))
+    assert status.term < first.message.term < second.message.term
 
 
 def test_a_task_that_only_routes_may_die_and_no_state_is_lost():
