@@ -34,7 +34,7 @@ bench: $(VENV)/.developed servers  ## Measure the speed targets; ONLY="name ..."
 chaos: $(VENV)/.developed servers  ## The long fault run; SEED=number repeats a schedule
 	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED))
 
-servers:  ## Install RabbitMQ, PostgreSQL, rsync, rclone, Chromium and Java for the tests, where that is possible
+servers:  ## Install RabbitMQ, PostgreSQL, rsync, rclone, Chromium, a JDK and Maven for the tests, where that is possible
 	@scripts/install-servers
 
 clean:

@@ -14,8 +14,9 @@ from typing import Any
 import click
 
 from activedata import Config, InvalidInput, InvalidModel, Model, stock_model
+from activedata.client.config import stock_named_by
 from activedata.errors import ActiveDataError, quote, suggest
-from activedata.net.catalog import Catalog
+from activedata.net.catalog import Catalog, named_by
 from activedata.net.model import ALARM
 from activedata.net.plain import PlainNet
 
@@ -69,22 +70,18 @@ def pnml_file(source: str) -> Iterator[bytes]:
 
 def composed(configs: Sequence[Config]) -> list[Model]:
     """Their models, and the stock models that those name. Raises `InvalidModel` if any other is missing."""
-    from activedata.net.pnml_export import named_by
-
     models = list(dict.fromkeys(model for config in configs for model in config.models))
     if not models:
         raise InvalidInput(f"{configs[0].path} has no models. A model is a table such as [models.storage].")
-    for model in models:  # the list grows as it is read
+    models += stock_named_by(models)
+    known = [model.name for model in models]
+    for model in models:
         for transition in model.transitions:
-            for name in (each.partition(".")[0] for each in named_by(transition)):
-                if name not in (known := [each.name for each in (*models, ALARM)]):
-                    try:
-                        models.append(stock_model(name))
-                    except InvalidModel:
-                        raise InvalidModel(
-                            f"{model.name}.{transition.name} names the model {quote(name)}. If another file has it, "
-                            f"give that file too.{suggest(name, known[:-1])}"
-                        ) from None
+            for name in {each.partition(".")[0] for each in named_by(transition)} - {*known, ALARM.name}:
+                raise InvalidModel(
+                    f"{model.name}.{transition.name} names the model {quote(name)}. If another file has it, "
+                    f"give that file too.{suggest(name, known)}"
+                )
     check_complete(models)
     return models
 
@@ -97,7 +94,7 @@ def check_complete(models: list[Model]) -> None:
             raise InvalidModel(f"The model name {ALARM.name} is taken by activedata's own alarms. Choose another.")
         if named.setdefault(model.name, model) != model:
             raise InvalidModel(f"Two different models are both named {model.name}.")
-    Catalog(models)
+    Catalog([*models, *stock_named_by(models)])
 
 
 def run_file(path: Path) -> dict[str, Any]:

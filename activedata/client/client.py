@@ -102,7 +102,7 @@ class Client(verbs.Verbs[Event], Reading, Tracing, Querying, Subscribing, Upkeep
         return self._session.transport.created
 
     def register(self, *models: Model, rename: Mapping[str, str] | None = None) -> list[Registration]:
-        """Registers models, all or none. Those that name each other go in one call.
+        """Registers models, all or none. Those that name each other go in one call, but stock ones come by themselves.
 
         An unchanged model does nothing. A changed one is a new revision, which raises `InvalidModel` if a live token
         would lose its place, unless `rename` maps that place, bare or as `model.Place`, to its new name.
@@ -112,6 +112,7 @@ class Client(verbs.Verbs[Event], Reading, Tracing, Querying, Subscribing, Upkeep
                 raise InvalidModel(f"register takes models, each as an argument of its own, not {quote(model)}.")
         pairs = notation.check_table({} if rename is None else rename, None, "rename").items()
         names = {check_text(old, "A place in rename"): check_text(new, "A place in rename") for old, new in pairs}
+        models += tuple(config.stock_named_by(models, self.models()))
         done = self._session.service.register([(m.name, notation.to_json(m)) for m in models], names, self.name)
         self._catalog = Catalog(self.models().values())
         return [Registration(each.name, each.revision, each.changed) for each in done]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import attrs
 from activedata import limits
 from activedata.errors import InvalidInput, InvalidModel, InvalidStore, quote, suggest
 from activedata.net import notation
+from activedata.net.catalog import named_by
 from activedata.net.model import Model
 from activedata.net.times import microseconds
 
@@ -111,6 +112,20 @@ def stock_model(name: str) -> Model:
         raise InvalidModel(f"There is no stock model {quote(name)}.{suggest(name, points.names)}")
     model: Model = points[name].load()
     return model
+
+
+def stock_named_by(models: Iterable[Model], known: Iterable[str] = ()) -> list[Model]:
+    """The stock models that those name, directly or not, and that are neither among them nor known."""
+    found, fringe = list[Model](), list(models)
+    seen = {*known, *(model.name for model in fringe)}
+    for model in fringe:  # the list grows as it is read
+        for name in [each.partition(".")[0] for transition in model.transitions for each in named_by(transition)]:
+            if name not in seen:
+                seen.add(name)
+                with contextlib.suppress(InvalidModel):  # whoever composes them says that it is missing
+                    found.append(stock_model(name))
+                    fringe.append(found[-1])
+    return found
 
 
 def _check_url(url: object) -> None:

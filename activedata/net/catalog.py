@@ -122,3 +122,10 @@ class Catalog:
             self.net(transition.starts)
         if transition.ends is not None and self.step(transition.ends).transition.starts is not None:
             raise InvalidModel(f"It ends {transition.ends}, which starts an item and so needs a new_id of its own.")
+
+
+def named_by(transition: Transition) -> list[str]:
+    """The models, and the places and transitions with their models, that a transition names."""
+    places = [name for name, _ in (*transition.requires, *transition.unless, *transition.members)]
+    qualified = [name for name in (*places, *transition.reached, *transition.unreached) if "." in name]
+    return [*qualified, *filter(None, (transition.starts, transition.ends))]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from activedata.net import notation
-from activedata.net.catalog import Catalog
+from activedata.net.catalog import Catalog, named_by
 from activedata.net.model import ALARM, ANY_PLACE, CREATED, Model, Transition
 from activedata.net.plain import PlainNet, PlainPlace, PlainTransition, Weights
 from activedata.net.pnml import TOOL
@@ -80,13 +80,6 @@ def _marked_at_first(models: Sequence[Model]) -> list[str]:
                 covered |= frontier
                 frontier = {target for each in frontier for target in starts.get(each, ())} - covered
     return found
-
-
-def named_by(transition: Transition) -> list[str]:
-    """The models, and the places and transitions with their models, that a transition names."""
-    places = [name for name, _ in (*transition.requires, *transition.unless, *transition.members)]
-    qualified = [name for name in (*places, *transition.reached, *transition.unreached) if "." in name]
-    return [*qualified, *filter(None, (transition.starts, transition.ends))]
 
 
 def _variants(model: Model, transition: Transition) -> Iterator[tuple[str, Counter[str], Counter[str], dict[str, int]]]:

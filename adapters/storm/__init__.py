@@ -9,11 +9,14 @@ from activedata import InvalidInput
 from activedata.dataflow.streams import Topology, discard, quarantined, repair
 
 if TYPE_CHECKING:
+    from activedata.adapters.storm.routing import Routed
+    from activedata.adapters.storm.routing_control import Coordinating
+    from activedata.adapters.storm.routing_wiring import wire
     from activedata.adapters.storm.watched import Watched
 
-__all__ = ["Topology", "Watched", "discard", "quarantined", "repair"]
+__all__ = ["Coordinating", "Routed", "Topology", "Watched", "discard", "quarantined", "repair", "wire"]
 
-_MODULES = {"Watched": "watched"}
+_MODULES = {"Coordinating": "routing_control", "Routed": "routing", "Watched": "watched", "wire": "routing_wiring"}
 
 
 def __getattr__(name: str) -> Any:

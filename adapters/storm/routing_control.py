@@ -15,7 +15,7 @@ from typing import Any
 import activedata
 from activedata import InvalidInput, Unavailable
 from activedata.adapters.storm.routing_wiring import CONTROL, COORDINATOR, Wiring
-from activedata.adapters.storm.watched import _log_to_stderr
+from activedata.adapters.storm.watched import log_to_stderr
 from activedata.dataflow.outbox import Outbox
 from activedata.dataflow.routing import Coordinator, Decide, PlannerProcess, Send, Step, Verdict, decode, encode
 from activedata.dataflow.routing.coordinator import Instruction
@@ -72,7 +72,7 @@ class Coordinating:
         if wiring.component != COORDINATOR:
             raise InvalidInput(f'A Coordinating bolt must be named "{COORDINATOR}", not {quote(wiring.component)}.')
         super()._setup_component(conf, context)  # type: ignore[misc]
-        _log_to_stderr()
+        log_to_stderr()
         self.__control, self.__planner = Control(self.serializer), PlannerProcess()
         self.__verdicts: queue.SimpleQueue[Verdict] = queue.SimpleQueue()
         self.__topology: str = conf["topology.name"]

@@ -17,6 +17,7 @@ from activedata.adapters.provenance.files import File, Files, Sight
 from activedata.adapters.stock import provide
 from activedata.adapters.storm.spouts import UNNAMED, SpoutSide
 from activedata.dataflow.streams import INPUT
+from activedata.dataflow.streams.feed import Link
 from activedata.errors import quote
 
 Readable = str | os.PathLike[str] | IO[Any] | tuple[str, str] | tuple[str, str, int]
@@ -45,7 +46,7 @@ class Source:
         self._side.feed.end(self._input)
 
 
-def of_file(what: Any, url: str) -> tuple[str, str, Callable[[Client, str], None]]:
+def of_file(what: Any, url: str) -> tuple[str, str, Link]:
     """Its name, its edition and its link, as `Feed.open` takes them."""
     try:
         path = os.path.realpath(what.name if hasattr(what, "fileno") else what)
@@ -55,39 +56,51 @@ def of_file(what: Any, url: str) -> tuple[str, str, Callable[[Client, str], None
     except (TypeError, AttributeError):
         raise InvalidInput(f"A source is a path, an open file or a (model, id), not {quote(what)}.") from None
 
-    def link(ad: Client, id: str) -> None:
+    def link(ad: Client, id: str) -> bool:
         """It may run long after the file was opened, and other content must not count as processed."""
         config = Config.for_store(url)
         locations = Locations.from_config(config)
         file = File(locations.resolve_real(path), path)
-        files = Files(ad, locations, provide(ad, [FILE], locations, config))
-        sight = files.observe([file])[file] if file.stamp() == stamp else None
-        _link(ad, id, sight.ref if isinstance(sight, Sight) and sight.stamp == stamp else None)
+        if (now := file.stamp()) is not None and now[1:3] != stamp[1:3]:
+            _remark(ad, id, "It changed after it was opened, so it never counts as processed.")
+            return False
+        if not _is_linked(ad, id):
+            files = Files(ad, locations, provide(ad, [FILE], locations, config))
+            sight = files.observe([file])[file] if now == stamp else None
+            _link(ad, id, sight.ref if isinstance(sight, Sight) and sight.stamp == stamp else None)
+        return True
 
     # The inode is left out, since the tasks that share a file may see it through different mounts.
     return path, f"{zlib.crc32(repr(stamp[1:]).encode()):08x}", link
 
 
-def _of_item(ref: tuple[Any, ...], shared: bool) -> tuple[str, str, Callable[[Client, str], None]]:
+def _of_item(ref: tuple[Any, ...], shared: bool) -> tuple[str, str, Link]:
     if [type(part) for part in ref] not in ([str, str], [str, str, int]) or (shared and len(ref) == 2):
         raise InvalidInput(
             f"An item is a (model, id) or, as it must be if shared, a (model, id, version): {quote(ref)}."
         )
     opened = datetime.now(UTC)
 
-    def link(ad: Client, id: str) -> None:
-        [item] = ad.items([ref])
-        _link(ad, id, item.ref if item and (len(ref) == 3 or item.version == 1 or item.began <= opened) else None)
+    def link(ad: Client, id: str) -> bool:
+        if not _is_linked(ad, id):
+            [item] = ad.items([ref])
+            _link(ad, id, item.ref if item and (len(ref) == 3 or item.version == 1 or item.began <= opened) else None)
+        return True
 
     return f"{ref[0]}:{ref[1]}", f"v{ref[2]}" if len(ref) == 3 else uuid.uuid4().hex[:8], link
 
 
+def _is_linked(ad: Client, id: str) -> bool:
+    return ad.lifecycle(INPUT.name, id, limit=1).size > 1
+
+
 def _link(ad: Client, id: str, ref: tuple[str, str, int] | None) -> None:
-    if ad.lifecycle(INPUT.name, id, limit=1).size > 1:
-        return
     if ref is None:
-        ad.annotate(
-            INPUT.name, id, facts={"note": "It is linked to nothing: what was opened is unknown, or has changed."}
-        )
+        _remark(ad, id, "It is linked to nothing: what was opened is unknown, or has moved.")
     else:
         ad.link((INPUT.name, id), ref)
+
+
+def _remark(ad: Client, id: str, note: str) -> None:
+    if ad.item(INPUT.name, id).facts.get("note") != note:
+        ad.annotate(INPUT.name, id, facts={"note": note})

@@ -49,6 +49,7 @@ class SpoutSide:
     def read(self) -> Message:
         while True:
             if self._has_worked:
+                self.feed.told()
                 self._account()
             message = self._read()
             self._began, command = time.time(), message["command"]

@@ -7,9 +7,13 @@ import logging
 import signal
 import sys
 import threading
+from collections import defaultdict
 from typing import Any, NoReturn
 
 import pystorm
+import simplejson
+from pystorm.exceptions import StormWentAwayError
+from pystorm.serializers.json_serializer import JSONSerializer
 
 from activedata import InvalidInput
 from activedata.adapters.storm.bolts import BoltSide, Message
@@ -18,6 +22,9 @@ from activedata.adapters.storm.handshake import Streams, identity
 from activedata.adapters.storm.sources import Readable, Source
 from activedata.adapters.storm.spouts import SpoutSide
 from activedata.dataflow.streams import Activities, Feed, Plan, Reporter, Settings, Skipped, Tuples
+
+_NO_LOCK = contextlib.nullcontext()
+_encode = simplejson.JSONEncoder(namedtuple_as_object=False).encode
 
 
 class Watched:
@@ -28,6 +35,9 @@ class Watched:
     """
 
     exit_on_exception: bool
+    serializer: Any
+    _batches: dict[Any, list[Any]]
+    _current_tups: list[Any]
     __side: Any = None
     __reporter: Reporter | None = None
     __activities: Activities | None = None
@@ -91,11 +101,33 @@ class Watched:
             tup = super().read_tuple()  # type: ignore[misc]
             if self.__side.watched != tup.id:
                 return tup
-            self._current_tups = [tup]  # so that it is failed if an agent raises
-            if self.__side.admit(tup):
-                return tup
-            self.__base.ack(tup)
-            self._current_tups = []
+            with getattr(self, "_batch_lock", _NO_LOCK):  # a tickless bolt works on another thread
+                try:
+                    if self.__side.admit(tup):
+                        return tup
+                    self.__base.ack(tup)
+                except Exception as error:  # noqa: BLE001 - an agent's, which fails the tuple as the bolt's own would
+                    self.__side.processor.crash([tup.id], tup.values, error, "pystorm")
+                    self.__base.raise_exception(error, tup)
+                    self.__base.fail(tup)
+
+    def process_batches(self) -> None:
+        """A tuple that keeps failing gets a batch to itself, so that it takes no others into quarantine.
+
+        An error ends only its own batch. Left to pystorm, it would end a tickless bolt's thread.
+        """
+        waiting, self._batches = self._batches, defaultdict(list)
+        for key, tups in waiting.items():
+            alone = {tup.id: [tup] for tup in tups if self.__side.processor.is_suspected(tup.id)}
+            for batch in filter(None, [[tup for tup in tups if tup.id not in alone], *alone.values()]):
+                self._batches = defaultdict(list, {key: batch})
+                try:
+                    self.__base.process_batches()
+                except Exception as error:
+                    if self.exit_on_exception or isinstance(error, StormWentAwayError):
+                        raise
+                    self._handle_run_exception(error)
+        self._batches, self._current_tups = defaultdict(list), []
 
     def send_message(self, message: Message) -> None:
         if self.__side is None or not isinstance(message, dict):
@@ -106,7 +138,10 @@ class Watched:
     def _setup_component(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         streams, base = Streams(context), self.__base
         base._setup_component(conf, context)
-        _log_to_stderr()
+        log_to_stderr()
+        if type(self.serializer) is JSONSerializer:
+            # The same text, from one encoder where pystorm makes one for each message. That helps to pay for the marks.
+            self.serializer.serialize_dict = lambda message: f"{_encode(message)}\nend\n"
         self.__conf, settings, who = conf, Settings.of(conf), identity(conf, context)
         self.__reporter = reporter = Reporter(who, settings)
         self.__activities = activities = Activities(settings.activities, who) if settings.activities else None
@@ -147,7 +182,7 @@ def _terminate(number: int, frame: object) -> NoReturn:
     raise SystemExit(128 + number)
 
 
-def _log_to_stderr() -> None:
+def log_to_stderr() -> None:
     """pystorm sends the log down standard output, where a background thread must not write. Storm logs stderr too."""
     for name, handler in ("activedata", logging.StreamHandler(sys.stderr)), ("pika", logging.NullHandler()):
         if (log := logging.getLogger(name)).propagate:

@@ -28,6 +28,7 @@ from tests.benchmarks import (
     provenance,
     rerun,
     spark,
+    storm,
     transfers,
 )
 
@@ -44,6 +45,8 @@ ONCE = {
     spark.overheads,
     spark.explaining,
     spark.routes,
+    storm.jvm,
+    storm.python,
 }
 SCRATCH = Path(__file__).parents[2] / "build"  # the temporary folder may be in memory, where a sync is free
 
@@ -166,6 +169,8 @@ TARGETS = {
         Target("Profile of 100,000 tasks", (profiling.large_log, 0), "<", 4, " s", (profiling.large_log, 1)),
         Target("The same against 25,000", (profiling.large_log, 0), "<", 5, " s", (profiling.large_log, 2)),
     ],
+    "storm-jvm": [Target("Storm: JVM word count with the hook", storm.jvm, ">=", 0.9, " x")],
+    "storm-python": [Target("Storm: Python word count with the mixin", storm.python, ">=", 0.9, " x")],
     "forecasts": [
         Target("Refit of 424,206 metrics of 60 points", (forecasts.refit, 0), "<", 10, " s"),
         Target("424,206 metrics: peak memory", (forecasts.refit, 1), "<", 1000, " MB"),

@@ -64,8 +64,8 @@ def lab(tmp_path):
     lab.ad.close()
 
 
-def opened(feed, shared=False):
-    return feed.open("/in.txt", "e1", shared, lambda ad, id: None)
+def opened(feed, shared=False, name="/in.txt"):
+    return feed.open(name, "e1", shared, lambda ad, id: True)
 
 
 def emit(feed, text, input=None, id=None, line=None):
@@ -162,7 +162,7 @@ def test_a_spout_that_restarts_doubles_nothing(lab):
         feed = lab.feed(sample=1)
         bolt, input = lab.bolt(lambda tuples: tuples.check("short", lambda tup: len(tup[0]) < 4)), opened(feed)
         for delivery, text in enumerate(["good", "bad"]):
-            bolt.receive(delivery, feed.mark(flight := emit(feed, text, input)))
+            bolt.receive(delivery, feed.mark(flight := emit(feed, text, input, line=delivery)))
             bolt.admit(delivery, (text,))
             feed.ack(flight) if text == "good" else poison(feed, flight)
         bolt.crash([1], ("bad",), ValueError("no"), "tests")
@@ -217,19 +217,53 @@ def test_a_name_gives_its_file_and_line_back(path, rest):
     assert Origin.of(f"t-1/s#{path}@e1:{rest}") == ("s", None, None, None)
 
 
-def test_a_file_that_changed_before_it_could_be_linked_is_not_linked(lab, tmp_path):
-    lab.is_up.clear()
-    feed, (kept, changed) = lab.feed(), (tmp_path.resolve() / name for name in "ab")
-    for path in kept, changed:
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_file_that_changes_before_its_last_ack_is_not_processed(lab, tmp_path, is_linked):
+    lab.is_up.set() if is_linked else lab.is_up.clear()
+    feed, flights, (changed, kept) = lab.feed(), [], (tmp_path.resolve() / name for name in "ab")
+    for path in changed, kept:
         path.write_text("old")
         name, edition, link = of_file(path, lab.url)
-        feed.end(feed.open(name, edition, False, link))
-    changed.write_text("newer")
+        flights.append(emit(feed, "old", input := feed.open(name, edition, False, link)))
+        feed.end(input)
+    eventually(lambda: not is_linked or ("file" in lab.ad.models() and len([*lab.ad.find("file")]) == 2))
+    changed.write_text("old and new")
+    for flight in flights:
+        feed.ack(flight)
     lab.is_up.set()
-    eventually(lambda: len([*lab.ad.find("stream_input", place="Processed")]) == 2)
+    [done] = eventually(lambda: [*lab.ad.find("stream_input", place="Processed")])
     assert lab.ad.lifecycle("file", Locations().resolve(kept).id).marking["stream_input.Processed"] == 1
     [other] = lab.ad.find("stream_input", where="has('note')")
-    assert lab.ad.lifecycle(other.model, other.id).size == 1
+    assert (done.facts["file"], other.facts["file"], other.places) == (str(kept), str(changed), ("Reading",))
+
+
+def test_an_id_that_another_file_uses_too_is_no_replay(lab):
+    feed = lab.feed(replays=3)
+    a, b = opened(feed, name="/a"), opened(feed, name="/b")
+    assert feed.fail(first := emit(feed, "same", a, id=3))
+    feed.told()
+    for other in emit(feed, "same", b, id=3), emit(feed, "other", id=3):
+        assert other is not first
+        feed.ack(other)
+    assert (a.unsettled, b.unsettled) == (1, 0)
+    assert emit(feed, "same", id=3) is first
+    assert feed.fail(first) and emit(feed, "same, second try", id=3) is first
+
+
+def test_different_tuples_never_share_a_name(lab):
+    feeds = [lab.feed(index=index, peers=2) for index in (0, 1, 0)]
+    inputs = [opened(feed, shared=True) for feed in feeds]
+    names = [emit(feeds[n], "same", inputs[n], line=line).name for n in (0, 1) for line in (1, 1, 2, 1, 1)]
+    names += [emit(feeds[2], "other", inputs[2], line=1).name]
+    names += [emit(feed, "same", opened(feed, name="/unnumbered")).name for feed in feeds]
+    assert len(set(names)) == len(names)
+
+
+def test_a_model_may_name_an_input_before_any_topology_has_run(tmp_path):
+    clear = activedata.Transition("clear", "Created", "Terminated", requires="stream_input.Processed")
+    with activedata.connect(tmp_path / "new.db") as ad:
+        ad.register(activedata.Model("shelf", [], [clear]))
+        assert "stream_input" in ad.models()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import heapq
 import itertools
 import json
 import time
+import uuid
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -34,6 +35,9 @@ _RECENT = 50_000
 _LONGEST_PAUSE = 60.0
 _NO_TAGS = frozenset[str]()
 
+Link = Callable[[Client, str], bool]
+"""Links the `stream_input` of that id to what it stands for, and says whether that is still what was opened."""
+
 
 @attrs.define(eq=False)
 class Input:
@@ -42,6 +46,8 @@ class Input:
     name: str
     """As in the names of its tuples, less the run."""
     share: int
+    link: Link | None
+    """None if it goes unreported."""
     tuples: int = 0
     unsettled: int = 0
     is_ended: bool = False
@@ -82,7 +88,9 @@ class Feed:
         self._who, self._slug, settings = reporter.who, reporter.who.slug, reporter.settings
         self._replays = settings.replays if replays is None else min(replays, settings.replays)
         self._sample, self._until_sample = settings.sample, 1 if settings.sample else -1
-        self._failed: dict[str, Flight] = {}
+        self._failed: dict[tuple[str, str], list[Flight]] = {}
+        self._failing: Flight | None = None
+        self._life = uuid.uuid4().hex[:8]
         self._due: list[tuple[float, int, Flight]] = []
         self._order = itertools.count()
         self._quarantining = 0
@@ -98,14 +106,16 @@ class Feed:
         reporter.outbox.later(self._poll)
         reporter.polls.append(self._poll)
 
-    def open(self, name: str, edition: str, shared: bool, link: Callable[[Client, str], object]) -> Input:
-        """`edition` tells this content from others under that name. `link` is given the id of the `stream_input`."""
-        who = self._who
-        input = Input(f"{self._slug}:{storable(name, 8_000)}@{edition}", who.index if shared else 0)
+    def open(self, name: str, edition: str, shared: bool, link: Link) -> Input:
+        """`edition` tells this content from others under that name."""
+        who, outbox, facts = self._who, self._reporter.outbox, {"file": storable(name, 8_000)}
+        input = Input(f"{self._slug}:{facts['file']}@{edition}", who.index if shared else 0, link)
         id, shares = f"{who.run}/{input.name}", who.peers if shared else 1
-        facts = {"file": storable(name, 8_000)}
-        self._reporter.outbox.later(lambda ad: recording.open_input(ad, who, id, shares, facts))
-        self._reporter.outbox.later(lambda ad: link(ad, id))
+        if len(outbox) >= 3 * WAITING:
+            self._counts["unreported"] += 1
+            return attrs.evolve(input, link=None)
+        outbox.later(lambda ad: recording.open_input(ad, who, id, shares, facts))
+        outbox.later(lambda ad: link(ad, id))
         return input
 
     def end(self, input: Input) -> None:
@@ -118,11 +128,11 @@ class Feed:
         self, values: Sequence[Any], stream: str, task: int | None, id: Any, input: Input | None, line: int | None
     ) -> Flight | None:
         """None if a sniffer skips it. With the `id` of one that has failed, it is that one's replay."""
-        if self._failed and id is not None and (flight := self._failed.pop(repr(id), None)):
+        if self._failed and id is not None and (flight := self._replayed(id, values, input)):
             flight.values = values
             return self._replay(flight)
         if input is None:
-            name = f"{self._slug}#{'' if id is None else storable(str(id), 200)}~{_digest(values)}"
+            name = f"{self._slug}#{'' if id is None else storable(str(id), 200)}~{self._digest(values)}"
         else:
             name = self._name(input, line, values)
         flight = Flight(name, self._who.run, values, stream, task, id, input)
@@ -170,8 +180,13 @@ class Feed:
             return False
         if len(self._failed) >= FAILED:
             del self._failed[next(iter(self._failed))]
-        self._failed[repr(flight.id)] = flight
+        self._failed.setdefault((repr(flight.id), ascii(flight.values)), []).append(flight)
+        self._failing = flight
         return True
+
+    def told(self) -> None:
+        """The spout has returned from hearing of a failure."""
+        self._failing = None
 
     def due(self) -> Iterator[Flight]:
         """The tuples to send again now: replays, and those that have been repaired. Then see `released`."""
@@ -188,15 +203,36 @@ class Feed:
     def _name(self, input: Input, line: int | None, values: Sequence[Any]) -> str:
         if input.is_ended:
             raise InvalidInput("This source has ended, and may count as processed already. Call end() last.")
-        if line is None:
+        rest = f"-{input.share}" * bool(input.share) + f"~{self._digest(values)}"
+        if line is None:  # after a restart, the same number may be another tuple's
             input.line += 1
-            return f"{input.name}:{input.line}" + f"-{input.share}" * bool(input.share)
+            return f"{input.name}:{input.line}{rest}-{self._life}"
         if type(line) is not int or line < 0:
             raise InvalidInput(f"line must be a whole number, not {quote(line)}.")
         if line < input.line:
-            return f"{input.name}:{line}~{_digest(values)}"
+            return f"{input.name}:{line}{rest}-{self._life}{input.tuples}"
         input.line, input.repeats = line, input.repeats + 1 if line == input.line else 1
-        return f"{input.name}:{line}" if input.repeats == 1 else f"{input.name}:{line}.{input.repeats}"
+        return f"{input.name}:{line}{rest}" if input.repeats == 1 else f"{input.name}:{line}.{input.repeats}{rest}"
+
+    def _digest(self, values: Sequence[Any]) -> str:
+        """Values that are redacted must not be guessed from it, so then it means nothing to another process."""
+        if self._reporter.settings.redact:
+            return self._reporter.digest(values)
+        return f"{zlib.crc32(ascii(values).encode()):08x}"
+
+    def _replayed(self, id: Any, values: Sequence[Any], input: Input | None) -> Flight | None:
+        """Ids may repeat. A replay also has the same values, unless it is the spout's answer to that very failure."""
+        key, failing = (repr(id), ascii([*values])), self._failing
+        if failing is not None and failing.id == id and input in (None, failing.input):
+            key = key[0], ascii(failing.values)
+        waiting = self._failed.get(key, [])
+        flight = next((each for each in reversed(waiting) if input in (None, each.input)), None)
+        if flight is not None:
+            waiting.remove(flight)
+            self._failing = None
+            if not waiting:
+                del self._failed[key]
+        return flight
 
     def _show(self, flight: Flight) -> bool:
         record = self._record(flight)
@@ -234,9 +270,9 @@ class Feed:
 
     def _settle(self, input: Input) -> None:
         input.unsettled -= 1
-        if input.is_ended and not input.unsettled:
-            id = f"{self._who.run}/{input.name}"
-            self._reporter.outbox.later(lambda ad: recording.settle_share(ad, id, input.share, input.tuples))
+        if input.is_ended and not input.unsettled and (link := input.link) is not None:
+            id, later = f"{self._who.run}/{input.name}", self._reporter.outbox.later
+            later(lambda ad: recording.settle_share(ad, id, input.share, input.tuples) if link(ad, id) else None)
 
     def _quarantine(self, flight: Flight, note: str | None = None) -> None:
         facts = self._facts(flight) | {"attempt": flight.attempt, "index": self._who.index, "note": note}
@@ -304,7 +340,3 @@ class Feed:
             if item.facts.get("index", 0) % who.peers == who.index and item.id not in self._resending:
                 self._resending.add(item.id)
                 self._inbox.append(functools.partial(self._resend, item.id, item.facts, frozenset(item.tags)))
-
-
-def _digest(values: Sequence[Any]) -> str:
-    return f"{zlib.crc32(ascii(values).encode()):08x}"

@@ -2,8 +2,8 @@
 
 A tuple from a spout is named by what it is, never by its delivery, so a replay has the same name:
 
-    RUN/SPOUT:INPUT@EDITION:LINE     if it is from a file or an item
-    RUN/SPOUT#ID~DIGEST              if not
+    RUN/SPOUT:INPUT@EDITION:LINE~DIGEST     if it is from a file or an item
+    RUN/SPOUT#ID~DIGEST                     if not
 
 That is the id of its item, if it gets one. On the wire a mark is one string, which every serialiser takes. Most are
 just such a name less its run, and nobody looks into those. The rest are JSON.

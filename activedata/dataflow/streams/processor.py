@@ -93,6 +93,11 @@ class Processor:
         """After the work on a tuple that was admitted, with what `mark` gave then."""
         self._pass(self._plan.done.show(record, mark), mark)
 
+    def is_suspected(self, delivery: Hashable) -> bool:
+        """Whether it has failed twice, or has no other try to come."""
+        held = self._held.get(delivery)
+        return isinstance(held, Mark) and held.attempt > max(1, min(2, self._reporter.settings.replays))
+
     def ack(self, delivery: Hashable) -> None:
         if (mark := self._held.pop(delivery, self)) is not self:  # else it was no tuple of the stream's, but a tick
             self._counts["acked"] += 1

@@ -102,7 +102,8 @@ def suspects(ad: Client, who: Identity, sightings: Sequence[Sighting], redacted:
     known = ad.items([(SUSPECT.name, id) for id in distinct])
     for each in reversed([each for each, item in zip(distinct.values(), known, strict=True) if item is None]):
         tags, facts = describe(each.suspect, who.topology, who.run, redacted)
-        sources = [(TUPLE.name, origin) for origin in each.origins]
+        inputs = dict.fromkeys(ref for origin in each.origins for ref in _input(Origin.of(origin).input))
+        sources = [*((TUPLE.name, origin) for origin in each.origins), *inputs]
         try:
             with ad.batch(atomic=True) as batch:
                 batch.create(SUSPECT.name, each.id, tags=tags, facts={**facts, **each.facts}, derived_from=sources)

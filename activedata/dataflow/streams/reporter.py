@@ -54,6 +54,7 @@ class Reporter:
         self.line = Line(("", 0), b"", lambda record: b"", (lambda record: "<tuple>") if settings.redact else _shown)
         self.polls: list[Callable[[Client], object]] = []
         """The outbox calls these about once a second."""
+        self._secret = os.urandom(16) if settings.redact else b""
         self._life, self._numbers = uuid.uuid4().hex, itertools.count()
         self._news: deque[tuple[News, Callable[[bool], None] | None]] = deque()
         self._acks: deque[tuple[News, Callable[[bool], None] | None]] = deque()
@@ -97,11 +98,15 @@ class Reporter:
         if origins := mark.origins[-EDGES:]:
             _, _, suspect.file, suspect.line = Origin.of(origins[-1])
         what = origins[-1:], "" if origins and suspect.error else suspect.origin
-        digest = hashlib.blake2b(ascii(what).encode(), digest_size=8).hexdigest()
+        digest = self.digest(what) if what[1] else _digest(what, b"")
         partial = mark.partial or len(mark.origins) > EDGES
         facts = {"component": self.who.component, "partial": partial or None, "alone": suspect.alone and None}
         id = f"{self.who.run}/{self.who.slug}/{operator}/{digest}"
         self._sightings.append(Sighting(id, how, suspect, origins, facts))
+
+    def digest(self, value: object) -> str:
+        """It is the same in every task, unless values are redacted."""
+        return _digest(value, self._secret)
 
     def close(self) -> None:
         """Reports the last window and the task's end, and waits three seconds at most."""
@@ -151,6 +156,10 @@ class Reporter:
             facts |= {"window": start.isoformat(), "seconds": round(now - since, 3)}
             key = self._key()
             self.outbox.later(lambda ad: ad.publish(f"{TASK.name}.count", self.who.id, facts=facts, key=key))
+
+
+def _digest(value: object, key: bytes) -> str:
+    return hashlib.blake2b(ascii(value).encode(), digest_size=8, key=key).hexdigest()
 
 
 def _shown(record: Any) -> str:

@@ -93,7 +93,7 @@ class Topology:
     def _findings(self, **options: Any) -> list[Finding]:
         found = []
         for item in sorted(self._find(SUSPECT.name, **options), key=lambda item: item.seq):
-            refs = [ref[:2] for ref in self._ad.sources(SUSPECT.name, item.id)]
+            refs = [ref[:2] for ref in self._ad.sources(SUSPECT.name, item.id) if ref[0] == TUPLE.name]
             inputs = [
                 Record(known.facts.get("record") if known else None, *Origin.of(ref[1])[2:])
                 for ref, known in zip(refs, self._ad.items(refs), strict=True)

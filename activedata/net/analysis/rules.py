@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from activedata.net.catalog import Catalog
+from activedata.net.catalog import Catalog, named_by
 from activedata.net.copies import AGREE, DIFFER, FRESH, OUTDATED, UNKNOWABLE, Copies
 from activedata.net.guard import guard
 from activedata.net.model import ALARM, ANY_PLACE, TERMINATED, Arcs, Model, Transition
 from activedata.net.plain import Weights
-from activedata.net.pnml_export import named_by
 
 Marking = tuple[int, ...]
 """One item's tokens on each place of its model. `Created` is first, and `Terminated` last."""

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from pystorm import BatchingBolt, Bolt, ReliableSpout, Spout
+from pystorm import BatchingBolt, Bolt, ReliableSpout, Spout, TicklessBatchingBolt
 
 from activedata.adapters.storm import Watched
 
@@ -60,3 +60,18 @@ class Sum(Watched, BatchingBolt):
         for tup in tups:
             [value] = tup.values
             leave(self, "values", value)
+
+
+class Tickless(Watched, TicklessBatchingBolt):
+    """Its batches are made on a second thread, while the first shows new tuples to the agents."""
+
+    secs_between_batches = 0.05
+
+    def process_batch(self, key, tups):
+        inverses = [1 / (tup.values.number - 21) for tup in tups]
+        time.sleep(0.01)
+        assert self._current_tups == tups, "what it emitted would be anchored to others"
+        leave(self, "inverses", "\n".join(map(str, inverses)))
+
+    def watch(self, tuples):
+        return tuples.check("fits", lambda tup: 1 / (tup.number - 22))

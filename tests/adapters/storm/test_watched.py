@@ -44,7 +44,7 @@ def lines(path):
 @pytest.fixture(scope="module")
 def lab(storm, tmp_path_factory):  # noqa: F811
     top = tmp_path_factory.mktemp("lab").resolve()
-    for name in "reliable", "shared", "down":
+    for name in "reliable", "shared", "down", "tickless":
         (top / name).mkdir()
     (top / "diary.txt").write_text(DIARY)
     (top / "shared/numbers.txt").write_text("\n".join(map(str, range(100, 400))))
@@ -54,7 +54,12 @@ def lab(storm, tmp_path_factory):  # noqa: F811
         ad.register(*MODELS, FILE, SHELF)
         down = {"activedata.url": f"http://127.0.0.1:{closed.getsockname()[1]}", "activedata.sample": 1}
         shared = {"activedata.activities": top, "activedata.sample": 0, "pause": 0.01}
+        tickless = {
+            "numbers": numbers(plain.Numbers)["numbers"],
+            "invert": {"python": plain.Tickless, "inputs": {"numbers": "shuffle"}},
+        }
         with (
+            storm.submit(tickless, own | {"folder": top / "tickless", "numbers": 200}, name="tickless"),
             storm.submit(WordCount, own | {"diary": top / "diary.txt"}, name="diary", workers=2) as diary,
             storm.submit(numbers(plain.Numbers), own | {"folder": top / "reliable", "numbers": 40}, name="reliable"),
             storm.submit(numbers(plain.Numbers), down | {"folder": top / "down", "numbers": 40}, name="down"),
@@ -127,6 +132,12 @@ def test_a_spout_that_replays_for_itself_is_told_of_each_tuple_once(lab):
         return [sum(each[name] for each in own) for name in ("emitted", "acked", "failed", "replayed", "quarantined")]
 
     lab.wait_until(lambda: totals() == [40, 39, 3, 2, 1])
+
+
+def test_a_poison_tuple_takes_none_of_its_batch_into_quarantine(lab):
+    lab.wait_until(lambda: len(lines(lab.top / "tickless/acked")) >= 200)
+    assert sorted(each.facts["values"] for each in quarantined(lab.ad, "tickless")) == ["[21]", "[22]"]
+    assert len(lines(lab.top / "tickless/inverses")) == 198
 
 
 def test_with_the_service_down_the_stream_goes_on_and_no_tuple_is_let_go(lab):
