@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections import Counter
 from itertools import accumulate
+from operator import methodcaller
 from typing import Any
 
 from activedata.dataflow.routing.tables import Layout, Tables, hashed
@@ -19,8 +20,8 @@ from activedata.errors import InvalidInput
 SLACK = 1.01
 """The load, over the mean, that a task may be given at no price."""
 
-_PRICES = (0.25, 1, 4, 16, 64)
-_JUDGING_PRICE = 16
+_ROUNDS = ((0.25, 4), (1, 3), (4, 2), (16, 1), (64, 1))
+"""Each price of overload, and how many of the placements go on after it."""
 _PASSES = 4
 _CALM = 0.002  # a pass that moves no more than this share of the keys is the last at its price
 _STARTS = 4
@@ -46,10 +47,12 @@ def partition(traffic: Traffic, layout: Layout, current: Tables, toll: float) ->
     """
     graph = _Graph(traffic, layout, current, toll)
     placements = [_Placement(graph, graph.home), *(_Placement(graph, start) for start in graph.starts())]
-    for placement in placements:
-        placement.refine()
+    for price, kept in _ROUNDS:
+        for placement in placements:
+            placement.refine(price)
+        placements = sorted(placements, key=methodcaller("worth", price), reverse=True)[:kept]
     placed: dict[str, dict[str, int]] = {operator: {} for operator in layout}
-    for (operator, label), task in zip(graph.vertices, max(placements, key=_Placement.worth).task, strict=True):
+    for (operator, label), task in zip(graph.vertices, placements[0].task, strict=True):
         placed[operator][label] = task - graph.tasks[operator].start
     return Tables(placed)
 
@@ -141,18 +144,17 @@ class _Placement:
             for other, weight in graph.edges[vertex].items():
                 self.pull[other][server] += weight
 
-    def refine(self) -> None:
-        for price in _PRICES:
-            for _ in range(_PASSES):
-                if sum(self._improve(vertex, price) for vertex in range(len(self.task))) <= len(self.task) * _CALM:
-                    break
+    def refine(self, price: float) -> None:
+        for _ in range(_PASSES):
+            if sum(self._improve(vertex, price) for vertex in range(len(self.task))) <= len(self.task) * _CALM:
+                break
 
-    def worth(self) -> float:
+    def worth(self, price: float) -> float:
         graph = self.graph
         local = sum(pull[graph.server[task]] for pull, task in zip(self.pull, self.task, strict=True)) / 2
         moved = sum(task != home for task, home in zip(self.task, graph.home, strict=True))
         overload = sum(_overload(self.load[task]) / len(tasks) for tasks in graph.tasks.values() for task in tasks)
-        return local - moved * graph.toll - overload * _JUDGING_PRICE
+        return local - moved * graph.toll - overload * price
 
     def _improve(self, vertex: int, price: float) -> bool:
         """Moves the vertex to the task where it is worth most, and says whether that is another one."""
