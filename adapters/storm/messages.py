@@ -162,7 +162,8 @@ class Account:
         if max(status.st_ctime, relinked) >= self._settled_by:
             raise _Doubt(f"it changed after the spout began. If no file ever changes under its name, set {IMMUTABLE}")
         self._claim(ad, edition)
-        link(ad, self._id)
+        if not link(ad, self._id):
+            raise _Doubt("it changed while it was read")
         return edition
 
     def _link_item(self, ad: Client) -> str:

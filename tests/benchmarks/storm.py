@@ -38,6 +38,9 @@ class Lines(Spout):
     def activate(self):
         self.last, self.began = self.number + self.turn, time.perf_counter()
 
+    def deactivate(self):
+        self.done.unlink(missing_ok=True)
+
     def next_tuple(self):
         if self.number < self.last:
             self.number += 1
@@ -96,13 +99,13 @@ def compare(storm, rivals, lines):
         for name, (topology, settings) in rivals.items():
             done = storm.folder / f"{name}.done"
             if name in running:
+                storm.wait_until(lambda done=done: not done.exists())  # else the spout might miss its pause
                 running[name].activate()
             else:
                 running[name] = storm.submit(topology, {**SETTINGS, **settings, "turn": lines, "done": done}, name=name)
             storm.wait_until(done.exists, 30)
-            running[name].deactivate()
             seconds[name].append(float(done.read_text()))
-            done.unlink()
+            running[name].deactivate()
     for name, times in seconds.items():
         print(f"  {name}, seconds a turn:", *(f"{each:.2f}" for each in times), file=sys.stderr)
     for topology in running.values():
@@ -113,8 +116,8 @@ def compare(storm, rivals, lines):
     return statistics.median(base / each for base, each in pairs), lines / statistics.median(plain)
 
 
-def jvm(folder, settings=()):
-    """With the hook, at its defaults but for those settings."""
+def jvm(folder):
+    """With the hook at its defaults."""
     text = write(folder / "text", JVM_LINES * (WARM_UP + TURNS))
     topology = {
         "lines": {"java": "tests.Lines", "args": [text], "outputs": ["line", "id"]},
@@ -123,7 +126,7 @@ def jvm(folder, settings=()):
     }
     with activedata.connect(folder / "lab.db") as ad, Cluster(folder / "storm", jvm=JVM) as storm:
         hooked = {"topology.auto.task.hooks": [HOOK], "activedata.url": ad.url}
-        figures = compare(storm, {"plain": (topology, {}), "hooked": (topology, hooked | dict(settings))}, JVM_LINES)
+        figures = compare(storm, {"plain": (topology, {}), "hooked": (topology, hooked)}, JVM_LINES)
         check(storm, ad, "hooked", JVM_LINES)
         return figures
 
@@ -153,8 +156,3 @@ def check(storm, ad, name, lines):
         return sum(each.counts["executed"] for each in Topology(ad, name).windows() if each.component == "count")
 
     storm.wait_until(lambda: words() == 10 * lines * (WARM_UP + TURNS), 30)
-
-
-def jvm_origins(folder):
-    """With every message id traced to its line of the file."""
-    return jvm(folder, {"activedata.hook.id": "id", "activedata.hook.origin": r"(?P<file>.+):(?P<line>\d+)"})

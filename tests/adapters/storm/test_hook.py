@@ -165,6 +165,7 @@ class TestOnStorm:
 
         world.until(lambda: counted() == [2, 2, 2])
         world.running["mixed"].deactivate()
+        world.until(lambda: not (world.folder / "mixed.done").exists())
         [first] = relays()
         first.kill()
         world.until(lambda: relays() not in ([], [first]))

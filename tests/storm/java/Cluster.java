@@ -64,7 +64,6 @@ public final class Cluster {
             .withDaemonConf("storm.metricstore.class", "org.apache.storm.metricstore.NoOpMetricStore")
             .withDaemonConf("storm.daemon.metrics.reporter.plugins", List.of())
             .withDaemonConf("supervisor.worker.shutdown.sleep.secs", 1)
-            .withDaemonConf("task.refresh.poll.secs", 1)
             .withDaemonConf("topology.enable.message.timeouts", true)
             .build();
         try (Socket test = new Socket(LOOPBACK, port)) {

@@ -1,5 +1,6 @@
 package tests;
 
+import java.io.File;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
@@ -21,7 +22,8 @@ import org.apache.storm.tuple.Values;
  * Emits (line, id) for each line of a file, and again if it fails. The id is PATH:NUMBER, from 1.
  *
  * <p>With the setting `turn` it emits only that many lines each time that it is activated. When all that it has emitted
- * are acked, it writes the seconds that they took to the file that the setting `done` names.
+ * are acked, it writes the seconds that they took to the file that the setting `done` names. Being deactivated
+ * removes that file.
  */
 public final class Lines extends BaseRichSpout {
     private final String path;
@@ -55,6 +57,13 @@ public final class Lines extends BaseRichSpout {
     public void activate() {
         left = turn;
         began = System.nanoTime();
+    }
+
+    @Override
+    public void deactivate() {
+        if (done != null) {
+            new File(done).delete();
+        }
     }
 
     @Override
