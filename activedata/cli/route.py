@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import csv
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from math import isfinite
 from statistics import fmean
 
@@ -71,15 +73,15 @@ def route(file: str, keys: list[str], servers: int, every: int, capacity: int, m
     FILE is a CSV sample in the stream's order, plain or gzipped. Each row goes to an operator keyed by column A, and
     from there to one keyed by column B. Each period is routed only by what came before it. No store is needed.
     """
+    expected = _count_periods(file, keys, every)
     blanks: Counter[str] = Counter()
     pairs = _pairs(file, keys, blanks)
     periods: list[Period] = []
     with progress("Planning each period") as report:
         for period in estimate(pairs, servers=servers, every=every, capacity=capacity, move_cost=move_cost):
-            if len(periods) == MOST_PERIODS:
-                raise InvalidInput(f"{quote(file)} has more than {MOST_PERIODS:,} periods. Give a larger --every.")
             periods.append(period)
-            report(len(periods), 0)
+            _check_periods(file, len(periods))
+            report(len(periods), expected)
     rows, judged = sum(period.rows for period in periods), periods[1:]
     if not judged:
         advice = f"Give a smaller --every, such as {max(1, rows // 4)}." if rows > 1 else "It needs at least two."
@@ -115,6 +117,20 @@ def route(file: str, keys: list[str], servers: int, every: int, capacity: int, m
     )
     if not changes and servers > 1:
         note("No tables were clearly worth a move. The keys may be unrelated, or --every too small to tell.")
+
+
+def _count_periods(file: str, keys: list[str], every: int) -> int:
+    """Finds a bad row or too many periods before minutes go into planning. Gives 0 for a pipe, which is read once."""
+    if not os.path.isfile(file) or file.startswith("/dev/"):  # on macOS, opening /dev/stdin again does not rewind it
+        return 0
+    periods = sum(1 for _ in islice(islice(columns(file, keys), 0, None, every), MOST_PERIODS + 1))
+    _check_periods(file, periods)
+    return periods
+
+
+def _check_periods(file: str, periods: int) -> None:
+    if periods > MOST_PERIODS:
+        raise InvalidInput(f"{quote(file)} has more than {MOST_PERIODS:,} periods. Give a larger --every.")
 
 
 def _pairs(file: str, keys: list[str], blanks: Counter[str]) -> Iterator[tuple[str, str]]:

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import activedata
-from activedata import InvalidInput, Unavailable
+from activedata import InvalidInput
 from activedata.adapters.storm.routing_wiring import CONTROL, COORDINATOR, Wiring
 from activedata.adapters.storm.watched import log_to_stderr
 from activedata.dataflow.outbox import Outbox
@@ -113,8 +113,8 @@ class Coordinating:
     def __decide(self, request: Request) -> None:
         try:
             self.__verdicts.put(self.__planner.decide(request))
-        except Unavailable as error:
-            self.__verdicts.put(Verdict(None, str(error)[:600]))
+        except Exception as error:  # noqa: BLE001 - with no verdict, the coordinator would wait for ever
+            self.__verdicts.put(Verdict(None, (str(error) or type(error).__name__)[:600]))
 
     def __report(self, step: Step) -> None:
         log = self.logger.warning if step.facts.get("trouble") else self.logger.info

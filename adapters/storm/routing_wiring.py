@@ -23,6 +23,8 @@ CONTROL = "activedata_routing"
 COORDINATOR = "coordinator"
 """The name of the coordinator's component."""
 PREFIX = "activedata.routing."
+MOST_PENDING = 1_000
+"""For each spout task. Storm's own default is no limit, so tuples would pile up behind a move until they timed out."""
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -127,7 +129,7 @@ class Wiring:
 
 
 def wire(coordinator: Any, *bolts: Any, keys: Mapping[str, str], **settings: float) -> dict[str, Any]:
-    """Joins the specs of a streamparse topology's coordinator and Routed bolts, and returns its routing settings.
+    """Joins the specs of a streamparse topology's coordinator and Routed bolts, and returns the settings it needs.
 
     Call it in the topology's class: `config = wire(coordinator, entry, users, keys={"users": "user"}, every=60)`.
     """
@@ -142,4 +144,4 @@ def wire(coordinator: Any, *bolts: Any, keys: Mapping[str, str], **settings: flo
         spec.outputs[CONTROL] = StreamInfo(output_fields=["message"], direct=True)
     for reader in specs:
         reader.inputs.update({writer[CONTROL]: Grouping.DIRECT for writer in specs})
-    return config
+    return {**config, "topology.max.spout.pending": MOST_PENDING}

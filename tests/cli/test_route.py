@@ -1,9 +1,13 @@
 """`activedata route`."""
 
+import gzip
+from itertools import islice
 from pathlib import Path
 from random import Random
 
 import pytest
+
+from activedata.dataflow.routing import PlannerProcess
 
 FLIGHTS = Path(__file__).parents[3] / "shared/data/streams/nycflights13.csv.gz"
 OPTIONS = ["--keys", "user,tag", "--servers", 3, "--every", 1_000]
@@ -59,10 +63,21 @@ def test_bad_input_names_its_cause(shell, rows, more, cause):
     assert cause in shell.error("route", write(posts(rows)), *OPTIONS, *more, status=2)
 
 
+def test_a_file_that_will_be_refused_is_refused_before_any_plan(shell, monkeypatch):
+    monkeypatch.setattr(PlannerProcess, "decide", lambda *_: pytest.fail("it planned"))
+    assert "more than 10,000 periods" in shell.error("route", write(posts(10_001)), *OPTIONS, "--every", 1, status=2)
+    with open(write(posts(3_000)), "a") as file:
+        file.write("\x00\n")
+    assert "NUL" in shell.error("route", "posts.csv", *OPTIONS, status=2)
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not FLIGHTS.exists(), reason="the nycflights13 data is not in ../shared/data/streams")
-def test_a_year_of_flights(shell):
-    result = shell.one("route", FLIGHTS, "--keys", "tailnum,dest", "--servers", 6, "--every", 28_000)
-    assert result["rows"] == 336_776
-    assert result["locality"] >= 0.59 and result["imbalance"] <= 1.12  # METIS draws differently on each platform
+def test_the_first_months_of_flights(shell):
+    """They route as they do in the whole year, and do worse than its mean, since the planner starts with no memory."""
+    with gzip.open(FLIGHTS, "rb") as year:
+        Path("flights.csv").write_bytes(b"".join(islice(year, 1 + 140_000)))
+    result = shell.one("route", "flights.csv", "--keys", "tailnum,dest", "--servers", 6, "--every", 28_000)
+    assert result["rows"] == 140_000
+    assert result["locality"] >= 0.57 and result["imbalance"] <= 1.15  # METIS draws differently on each platform
     assert result["hashing"]["locality"] == pytest.approx(1 / 6, abs=0.01) and result["hashing"]["imbalance"] > 1.3

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import time
 from collections import deque
 
 import pystorm
@@ -10,15 +11,31 @@ from pystorm.exceptions import StormWentAwayError
 
 from activedata import InvalidInput
 from activedata.adapters.storm.routing import Routed
+from activedata.adapters.storm.routing_control import Coordinating
 from activedata.adapters.storm.routing_wiring import CONTROL, Wiring
-from activedata.dataflow.routing import decode, encode
-from activedata.dataflow.routing.messages import Fetch, Marker, Order, Parcel, Plan, Position, Stage, Term
+from activedata.dataflow.routing import PlannerProcess, decode, encode
+from activedata.dataflow.routing.messages import (
+    START,
+    Counts,
+    Fetch,
+    Marker,
+    Order,
+    Parcel,
+    Plan,
+    Position,
+    Stage,
+    Status,
+    Term,
+)
 from activedata.dataflow.routing.packing import pack, unpack
+from activedata.dataflow.routing.sketch import Tally
 from activedata.dataflow.routing.tables import Tables
+from tests.adapters.storm.trends import Trends
 
 DIRECT = {"type": "DIRECT"}
 TASKS = {"1": "coordinator", "2": "entry", "3": "users", "4": "users", "5": "tags", "6": "tags", "7": "other"}
 MESH = ["coordinator", "entry", "users", "tags"]
+BEAT = {"id": "h", "comp": "", "stream": "__heartbeat", "task": -1, "tuple": []}
 PLAN = Plan(
     Tables({"users": {'"ada"': 1, '"bob"': 0}, "tags": {'"x"': 0}}),
     Tables({"users": {'"ada"': 0, '"bob"': 1}, "tags": {'"x"': 1}}),
@@ -60,7 +77,7 @@ class Storm:
         self.bolt, self.inbox, self.sent = kind(io.BytesIO(), io.BytesIO(), None), deque(), []
         self.bolt.serializer = self
         self.bolt._setup_component(*handshake())
-        self.birth = self.control()[0].birth
+        self.birth = getattr(self.control()[0], "birth", None)
 
     def send_message(self, message):
         self.sent.append(message)
@@ -107,7 +124,7 @@ def pystorms_log_handlers_go(monkeypatch):
 
 def test_a_task_that_has_no_tables_holds_its_tuples_and_answers_heartbeats():
     storm = Storm()
-    assert storm.give(post("1", "bob"), {"id": "h", "comp": "", "stream": "__heartbeat", "task": -1, "tuple": []}) == []
+    assert storm.give(post("1", "bob"), BEAT) == []
     assert {"command": "sync"} in storm.sent and len(storm.control()) == 1
     assert storm.give(storm.order(Stage.PREPARE)) == [(5, "x", 1, "1"), ("ack", "1")]
 
@@ -148,6 +165,34 @@ def test_a_bolts_own_classes_move_through_its_hooks():
     assert storm.bolt.states() == {"ada": 1 + 1j}
     storm.bolt.forget("ada")
     assert storm.bolt.states() == {}
+
+
+def test_wire_bounds_the_tuples_in_flight():
+    assert Trends.config["topology.max.spout.pending"] == 1_000
+
+
+def test_the_coordinator_goes_on_whatever_the_planner_raises(monkeypatch):
+    class Coordinator(Coordinating, pystorm.Bolt):
+        def _setup_component(self, conf, context):
+            del context["stream->target->grouping"]["default"]
+            conf |= {"topology.name": "trends", "activedata.routing.every": 0}
+            super()._setup_component(conf, context | {"taskid": 1, "componentid": "coordinator"})
+
+    def decide(self, request):
+        raise MemoryError
+
+    monkeypatch.setattr(PlannerProcess, "decide", decide)
+    monkeypatch.setattr("activedata.adapters.storm.routing_control.log_to_stderr", lambda: None)
+    monkeypatch.delenv("ACTIVEDATA_URL", raising=False)
+    storm, members = Storm(Coordinator), range(2, 7)
+    term = storm.control()[0].term
+    storm.give(*(said(task, Status(term, 1, "host", START, ready=True, plan=Plan())) for task in members), BEAT)
+    storm.give(*(said(task, Counts(term, 1, Tally("users").take())) for task in members))
+    deadline = time.monotonic() + 10
+    while not any(getattr(message, "period", None) == 2 for message in storm.control()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+        storm.give(BEAT)
 
 
 def test_misuse_is_refused():

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from random import Random
 
+import msgpack
 import pytest
 
 from activedata import InvalidInput, Unavailable
@@ -75,10 +76,16 @@ def test_state_comes_back_with_its_types():
     state = {
         (1, "a"): [{2}, frozenset([(3,)]), Counter("aab"), OrderedDict(b=1, a=2), deque([1], 5), -(2**80), 1.0, True],
         7: (b"\xff", "\udc80", None, Decimal("0.10"), date(2013, 1, 1), datetime(2013, 1, 1, tzinfo=UTC)),
+        "registers": [bytearray(2), {"bits": bytearray(b"a")}, (bytearray(1),)],
     }
     assert repr(unpack(pack(state))) == repr(state)
-    with pytest.raises(InvalidInput, match="defaultdict cannot move.*pack_state"):
-        pack([defaultdict(int)])
+
+
+@pytest.mark.parametrize("value", [defaultdict(int), memoryview(b"a"), msgpack.ExtType(0, b"\x90")])
+def test_state_that_would_come_back_as_another_type_is_refused(value):
+    for state in value, [value], {"a": (value,)}:
+        with pytest.raises(InvalidInput, match=f"{type(value).__name__} cannot move.*pack_state"):
+            pack(state)
 
 
 def test_related_keys_come_to_share_a_server_and_then_stay():
