@@ -12,6 +12,7 @@ import re
 import stat
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from activedata import Client, InvalidInput
@@ -26,6 +27,8 @@ INPUTS = 10_000
 NUMBERS = 2**29
 """So many inputs of a spout have accounts, with so many numbers in all, at a bit each. Then the oldest is forgotten."""
 _GROUPS = ("file", "model", "id", "count")
+_LINE_ENDS = "\n\v\f\x85\u2028\u2029"
+"""All that Java may split at, as `Scanner` does at the last three. Reading turns a carriage return into the first."""
 
 
 class Named(NamedTuple):
@@ -42,13 +45,17 @@ class Named(NamedTuple):
 
 
 class Messages:
-    """Of one spout, whose task began at that time. Call it from one thread. Raises `InvalidInput` for a bad setting."""
+    """Of one spout. Call it from one thread. Raises `InvalidInput` for a bad setting."""
 
-    def __init__(self, spout: Identity, conf: Mapping[str, Any], began: float) -> None:
+    def __init__(self, spout: Identity, conf: Mapping[str, Any]) -> None:
         self._spout, self._pattern = spout, _pattern(conf[ORIGIN]) if ORIGIN in conf else None
-        self._settled_by = float("inf") if conf.get(IMMUTABLE) in (True, "true") else began
-        self._accounts: dict[Named, Account] = {}
+        self._began, self._is_immutable = float("inf"), False
+        self._accounts: dict[str, Account] = {}
         self._bits = 0
+
+    def join(self, conf: Mapping[str, Any], began: float) -> None:
+        """A task of the spout itself began at that time. A bolt may report first, but cannot vouch for its files."""
+        self._began, self._is_immutable = min(self._began, began), conf.get(IMMUTABLE) in (True, "true")
 
     def item(self, message: str) -> str:
         """The id of its `stream_tuple`. It follows from the message id alone, so every worker finds the same."""
@@ -58,8 +65,8 @@ class Messages:
 
     def opened(self, reporter: Reporter, message: str) -> None:
         """Makes sure that its input is recorded, though none of that may ever be acked."""
-        if found := self._read(message):
-            self._account(reporter, found[0])
+        if (found := self._read(message)) and (account := self._account(reporter, found[0])):
+            account.saw([found[1]])
 
     def acked(self, reporter: Reporter, messages: Sequence[str]) -> None:
         if self._pattern is None:
@@ -87,25 +94,28 @@ class Messages:
         return f"{self._spout.run}/{self._spout.slug}:{named.name}@hook"
 
     def _account(self, reporter: Reporter, named: Named) -> Account | None:
-        if named not in self._accounts:
+        if (name := named.name) not in self._accounts:
             if len(reporter.outbox) >= 2 * INPUTS:  # the service has long been down
                 reporter.counts["unreported"] += 1
                 return None
-            self._accounts[named] = Account(reporter, self._input(named), named, self._settled_by)
-        account = self._accounts[named] = self._accounts.pop(named)
+            self._accounts[name] = Account(reporter, self._input(named), named, self._began, self._is_immutable)
+        account = self._accounts[name] = self._accounts.pop(name)
+        account.is_disputed |= named != account.named
         while len(self._accounts) > INPUTS or (self._bits > NUMBERS and len(self._accounts) > 1):
-            self._bits -= self._accounts.pop(next(iter(self._accounts))).bits
+            self._bits -= self._accounts.pop(next(iter(self._accounts))).forget()
         return account
 
 
 class Account:
-    """Which of one input's numbers are acked. Its content is certain if it has not changed since `settled_by`.
+    """Which of one input's numbers are acked. Its content is certain if it has not changed since the spout `began`.
 
     `ack` runs in the relay's thread, and whatever touches the file or the service in the outbox.
     """
 
-    def __init__(self, reporter: Reporter, id: str, named: Named, settled_by: float) -> None:
-        self._id, self._named, self._settled_by = id, named, settled_by
+    def __init__(self, reporter: Reporter, id: str, named: Named, began: float, is_immutable: bool) -> None:
+        self._id, self.named, self._began, self._is_immutable = id, named, began, is_immutable
+        self.is_disputed = False
+        """Whether another of its message ids has given another count."""
         self._seen, self._acked, self._range = bytearray(), 0, (NUMBERS, 0)
         self._edition: str | None = None
         self._tuples: int | None = None
@@ -117,13 +127,22 @@ class Account:
     def bits(self) -> int:
         return 8 * len(self._seen)
 
+    def forget(self) -> int:
+        """Frees its `bits` now, since the outbox may hold on to it all through an outage. It takes no more acks."""
+        bits = self.bits
+        self._seen.clear()
+        return bits
+
+    def saw(self, numbers: Sequence[int]) -> None:
+        """Acked or not, a number that the file has no line for shows that its tuples are not its lines."""
+        self._range = min(self._range[0], *numbers), max(self._range[1], *numbers)
+
     def ack(self, reporter: Reporter, numbers: Sequence[int]) -> int:
         """Returns how many `bits` it has grown by."""
         before, seen, new = self.bits, self._seen, 0
         if self._is_over:
-            seen.clear()
-            return -before
-        self._range = min(self._range[0], *numbers), max(self._range[1], *numbers)
+            return -self.forget()
+        self.saw(numbers)
         seen.extend(bytes(max(0, self._range[1] // 8 + 1 - len(seen))))
         for number in numbers:
             if not seen[number >> 3] & (bit := 1 << (number & 7)):
@@ -136,7 +155,7 @@ class Account:
         return self.bits - before
 
     def _open(self, ad: Client) -> None:
-        who, named = self._reporter.who, self._named
+        who, named = self._reporter.who, self.named
         recording.open_input(ad, who, self._id, 1, {"file": named.name})
         try:
             self._edition = self._link_file(ad, named.file) if named.file else self._link_item(ad)
@@ -148,18 +167,19 @@ class Account:
                 raise _Doubt("its message ids do not count its tuples, and it is not a file of UTF-8 text")
         except _Doubt as doubt:
             self._give_up(ad, str(doubt))
+        self._settle(ad)  # another task's outbox may have tried already, too early
 
     def _link_file(self, ad: Client, path: str) -> str:
         if not os.path.isabs(path):
             raise _Doubt("its path is not absolute")
         try:
             _, edition, link = sources.of_file(path, self._reporter.settings.url)
-            status, relinked = os.stat(path), os.lstat(path).st_ctime
+            status, relinked = os.stat(path), _repointed(Path(path))
         except (InvalidInput, OSError, ValueError):
             raise _Doubt("the relay did not find it") from None
         if not stat.S_ISREG(status.st_mode):
             raise _Doubt("it is not a regular file")
-        if max(status.st_ctime, relinked) >= self._settled_by:
+        if not self._is_immutable and max(status.st_ctime, relinked) >= self._began:
             raise _Doubt(f"it changed after the spout began. If no file ever changes under its name, set {IMMUTABLE}")
         self._claim(ad, edition)
         if not link(ad, self._id):
@@ -167,14 +187,14 @@ class Account:
         return edition
 
     def _link_item(self, ad: Client) -> str:
-        model, id = self._named.model or "", self._named.id or ""
+        model, id = self.named.model or "", self.named.id or ""
         try:
             [item] = ad.items([(model, id)]) if model in ad.models() else [None]
         except InvalidInput:
             item = None
         if item is None:
             raise _Doubt("there is no such item")
-        if item.version > 1 and (self._settled_by == float("inf") or item.began.timestamp() >= self._settled_by):
+        if item.version > 1 and item.began.timestamp() >= self._began:
             raise _Doubt("it is not known which version the spout read")
         self._claim(ad, edition := f"v{item.version}")
         if ad.lifecycle(INPUT.name, self._id, limit=1).size == 1:
@@ -192,9 +212,11 @@ class Account:
     def _settle(self, ad: Client) -> None:
         self._is_due = False
         acked, (low, high) = self._acked, self._range
-        if self._is_over or self._tuples is None:
+        if self._is_over or self._tuples is None or not acked:
             return
-        if acked > self._tuples or (self._named.tuples is None and (low < 1 or high > self._tuples)):
+        if self.is_disputed:
+            self._give_up(ad, "its message ids disagree on how many tuples it has")
+        elif acked > self._tuples or (self.named.tuples is None and (low < 1 or high > self._tuples)):
             self._give_up(ad, f"its message ids are not the numbers of its {self._tuples:,} tuples")
         elif acked == self._tuples and self._has_changed(ad):
             self._give_up(ad, "it changed while it was read")
@@ -203,10 +225,10 @@ class Account:
             self._is_over = True
 
     def _has_changed(self, ad: Client) -> bool:
-        if not self._named.file:
-            return f"v{ad.item(self._named.model or '', self._named.id or '').version}" != self._edition
+        if not self.named.file:
+            return f"v{ad.item(self.named.model or '', self.named.id or '').version}" != self._edition
         try:
-            return sources.of_file(self._named.file, self._reporter.settings.url)[1] != self._edition
+            return sources.of_file(self.named.file, self._reporter.settings.url)[1] != self._edition
         except InvalidInput:  # a spout may well move or delete a file once it is all acked
             return False
 
@@ -236,6 +258,18 @@ def _number(text: str | None) -> int | None:
     return number if text and len(text) < 20 and text.isdecimal() and (number := int(text)) < NUMBERS else None
 
 
+def _repointed(path: Path) -> float:
+    """When it was last seen to lead elsewhere: a link on the way was made, or a folder on the way was renamed."""
+    latest = 0.0
+    for part in (path, *path.parents):
+        status = part.lstat()
+        if stat.S_ISLNK(status.st_mode):
+            latest = max(latest, status.st_ctime, _repointed(part.parent / part.readlink()))
+        elif status.st_ctime_ns != status.st_mtime_ns:  # a folder's new entry sets both, and its renaming only one
+            latest = max(latest, status.st_ctime)
+    return latest
+
+
 def _lines(path: str) -> int | None:
     """None unless it is text: a spout may be unpacking it. Any kind of line end counts, so this is never too few."""
     count, last = 0, "\n"
@@ -244,7 +278,7 @@ def _lines(path: str) -> int | None:
             while text := file.read(2**20):
                 if "\0" in text:
                     return None
-                count, last = count + text.count("\n"), text[-1]
+                count, last = count + sum(map(text.count, _LINE_ENDS)), text[-1]
     except (OSError, UnicodeError):
         return None
-    return count + (last != "\n")
+    return count + (last not in _LINE_ENDS)

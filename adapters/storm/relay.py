@@ -92,7 +92,9 @@ class Relay:
             settings = Settings.of(self._defaults | conf)
             if (report.run, report.spout) not in self._messages:
                 spout = Identity(report.topology, report.run, report.spout, report.task)
-                self._messages[report.run, report.spout] = Messages(spout, conf, report.began / 1000)
+                self._messages[report.run, report.spout] = Messages(spout, conf)
+            if report.component == report.spout:
+                self._messages[report.run, report.spout].join(conf, report.began / 1000)
         except InvalidInput as error:
             logger(__name__).error("a task is not watched", task=who.id, error=str(error))
             return None

@@ -53,6 +53,10 @@ public final class Hook implements ITaskHook {
             for (String name : List.of("activedata.sample", "activedata.hook.id", "activedata.hook.origin")) {
                 settings.put(name, spout == null ? null : settingsOf(spout, context).get(name));
             }
+            // What a bolt says of a tuple is stored with that tuple, so it must hide what the spout hides.
+            if (spout != null && Tally.redacts(settingsOf(spout, context))) {
+                settings.put("activedata.redact", true);
+            }
             settings.values().removeIf(Objects::isNull);
             Tally counted = new Tally(settings, context, spout);
             relay = Relay.join(context.getStormId(), conf.get("activedata.hook.relay"), counted);

@@ -63,7 +63,7 @@ final class Tally {
         // Without ackers Storm acks each message as it is emitted, which says nothing of its fate.
         hasAckers = !context.getComponentTasks("__acker").isEmpty();
         timedOneIn = ConfigUtils.samplingRate(conf);
-        redacts = !"false".equalsIgnoreCase("" + conf.getOrDefault("activedata.redact", false));
+        redacts = redacts(conf);
         sample = Long.parseLong("" + conf.getOrDefault("activedata.sample", 1000));
         idField = hasAckers ? (String) conf.get("activedata.hook.id") : null;
         ackedIds = isSpout && conf.containsKey("activedata.hook.origin") ? new ArrayBlockingQueue<>(MAX_ACKED_IDS) : null;
@@ -80,6 +80,11 @@ final class Tally {
             "settings", settings);
     }
 
+    static boolean redacts(Map<String, Object> conf) {
+        Object wanted = conf.get("activedata.redact");
+        return wanted != null && !"false".equalsIgnoreCase(wanted.toString());
+    }
+
     void emitted(String stream, List<Object> values) {
         emitted.incrementAndGet();
         if (isSpout && idField != null) {
@@ -88,7 +93,7 @@ final class Tally {
                 if (id != null && (isSampled(id) || failing.containsKey(id))) {
                     note("emitted", id, failing.getOrDefault(id, 0), values);
                 }
-            } catch (RuntimeException | StackOverflowError error) { // from the user's hashCode, equals or toString
+            } catch (Throwable error) { // from the user's hashCode, equals or toString
                 dropped.incrementAndGet();
             }
         }
@@ -110,7 +115,7 @@ final class Tally {
                 if (id != null && (!well || isSampled(id))) {
                     note(well ? "processed" : "rejected", id, 0, input.getValues());
                 }
-            } catch (RuntimeException | StackOverflowError error) {
+            } catch (Throwable error) {
                 dropped.incrementAndGet();
             }
         }
@@ -137,7 +142,7 @@ final class Tally {
             if (well && ackedIds != null && !ackedIds.offer(name(id))) {
                 dropped.incrementAndGet();
             }
-        } catch (RuntimeException | StackOverflowError error) {
+        } catch (Throwable error) {
             dropped.incrementAndGet();
         }
     }

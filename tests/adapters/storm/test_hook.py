@@ -3,6 +3,7 @@
 import gzip
 import json
 import sys
+import threading
 import time
 import zipfile
 from collections import Counter
@@ -13,7 +14,7 @@ import pytest
 from pystorm import Bolt
 
 import activedata
-from activedata.adapters.storm import Topology, Watched
+from activedata.adapters.storm import Topology, Watched, messages
 from activedata.adapters.storm.hook import HOOK
 from activedata.adapters.storm.relay import relay_lines
 from tests.cli.terminal import Terminal
@@ -72,6 +73,8 @@ def world(storm, tmp_path_factory):  # noqa: F811
     with activedata.connect(folder / "lab.db") as ad:
         submit("words", TEXT, traced, workers=2)
         submit("lost", "kept\nlost\n", {**traced, "sample": 0, "redact": True})
+        spout = {**word_count(folder / "private.txt")["lines"], "conf": {"activedata.redact": True}}
+        submit("private", "flaky secret\n", traced, lines=spout)
         submit("unacked", "a b\n", traced)
         marked = [sys.executable, "-X", "hook-test", "-m", "activedata", "stream", "relay"]
         sink = {"python": f"tests.adapters.storm.test_hook:{WatchedSink.__name__}", "inputs": {"lines": "all"}}
@@ -143,6 +146,12 @@ class TestOnStorm:
         assert lost.facts["line"] == 2 and "record" not in lost.facts
         assert [set(input.places) for input in run.inputs()] == [{"Reading"}]
 
+    def test_a_bolt_hides_what_its_spout_redacts(self, world):
+        world.until(lambda: totals(world.ad, "private"))
+        run = Topology(world.ad, "private")
+        [flaky] = world.until(lambda: [item for item in run.tuples("Acked") if "failed_in" in item.facts])
+        assert "secret" not in repr(flaky.facts)
+
     def test_with_no_ackers_there_are_only_counts(self, world):
         world.until(lambda: (found := totals(world.ad, "unacked"))["count.executed"] == 2 and found["lines.emitted"])
         run = Topology(world.ad, "unacked")
@@ -201,12 +210,12 @@ def worker(tmp_path):
     """Stands at the hook's end of the pipe."""
     with activedata.connect(tmp_path / "lab.db") as ad:
 
-        def line(acked=(), *, task=1, began=None, origin=ORIGIN, immutable=False, steps=()):
+        def line(acked=(), *, task=1, began=None, origin=ORIGIN, immutable=False, steps=(), component="lines"):
             settings = {"url": ad.url, "hook.origin": origin, "hook.immutable": immutable}
             report = {
                 "topology": "t",
                 "run": "t-1-1",
-                "component": "lines",
+                "component": component,
                 "task": task,
                 "spout": "lines",
                 "began": int(1000 * (time.time() + 1 if began is None else began)),
@@ -252,6 +261,63 @@ def test_a_file_that_changes_while_it_is_read_is_not_processed(worker, restarts)
     relay_lines(lines())
     relay_lines([worker.line(worker.ids(1, 2, 3))] * restarts)
     assert set(worker.input().places) == {"Reading"} and "changed" in worker.input().facts["note"]
+
+
+@pytest.mark.parametrize("promised", [False, True])
+def test_only_the_spout_can_promise_that_files_never_change(worker, promised):
+    bolt = worker.line(task=2, component="count", immutable=not promised)
+    relay_lines([bolt, worker.line(worker.ids(1, 2, 3), began=0, immutable=promised)])
+    assert ("Processed" in worker.input().places) == promised
+
+
+@pytest.mark.parametrize("swap", ["nothing", "link", "link behind a link", "folder"])
+def test_a_file_that_took_the_place_of_the_one_read_is_not_processed(worker, tmp_path, swap):
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").write_text(name)
+    (tmp_path / "current").symlink_to("old")
+    (tmp_path / "in").symlink_to("current")
+    time.sleep(0.02)
+    began = time.time()
+    time.sleep(0.02)
+    if swap == "folder":
+        (tmp_path / "old").rename(tmp_path / "gone")
+        (tmp_path / "new").rename(tmp_path / "old")
+    elif swap != "nothing":
+        (link := tmp_path / ("in" if swap == "link" else "current")).unlink()
+        link.symlink_to("new")
+
+    relay_lines([worker.line([f"{tmp_path}/in/a.txt:1"], began=began)])
+    assert ("Processed" in worker.input().places) == (swap == "nothing")
+
+
+@pytest.mark.parametrize(("end", "acked"), [("\r\n", 3), ("\r", 2), ("\x85", 2), ("\u2028", 2), ("\u2029", 3)])
+def test_any_line_end_that_java_knows_makes_a_tuple(worker, end, acked):
+    worker.path.write_bytes(f"a{end}b\nc{end}".encode())
+    relay_lines([worker.line(worker.ids(*range(1, acked + 1)))])
+    assert ("Processed" in worker.input().places) == (acked == 3)
+
+
+def test_a_failed_tuple_past_the_last_line_holds_its_file_back(worker):
+    step = {"step": "failed", "id": worker.ids(4)[0], "replays": 0, "sampled": False, "values": ""}
+    relay_lines([worker.line(worker.ids(1, 2, 3), steps=[step])])
+    assert set(worker.input().places) == {"Reading"} and "not the numbers" in worker.input().facts["note"]
+
+
+def test_message_ids_that_disagree_on_the_count_finish_nothing(worker):
+    ids = worker.ids("2 of 3", "1 of 1")
+    relay_lines([worker.line(ids, origin=ORIGIN + r" of (?P<count>\d+)")])
+    assert set(worker.input().places) == {"Reading"} and "disagree" in worker.input().facts["note"]
+
+
+def test_a_file_is_processed_though_another_task_acks_it_while_its_lines_are_counted(worker, monkeypatch):
+    tried, count, settle = threading.Event(), messages._lines, messages.Account._settle
+    monkeypatch.setattr(messages, "_lines", lambda path: tried.wait(2) and count(path))
+    monkeypatch.setattr(messages.Account, "_settle", lambda *args: (settle(*args), tried.set()))
+    step = {"step": "emitted", "id": worker.ids(1)[0], "replays": 0, "sampled": True, "values": ""}
+
+    relay_lines([worker.line(steps=[step]), worker.line(worker.ids(1, 2, 3), task=2)])
+    assert set(worker.input().places) == {"Processed"}
 
 
 def test_the_lines_of_a_packed_file_are_not_guessed(worker):
