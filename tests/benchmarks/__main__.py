@@ -27,6 +27,7 @@ from tests.benchmarks import (
     profiling,
     provenance,
     rerun,
+    routing,
     spark,
     storm,
     transfers,
@@ -42,6 +43,7 @@ ONCE = {
     forecasts.refit,
     provenance.traces,
     rerun.many_inputs,
+    routing.flights,
     spark.overheads,
     spark.explaining,
     spark.routes,
@@ -171,6 +173,10 @@ TARGETS = {
     ],
     "storm-jvm": [Target("Storm: JVM word count with the hook", storm.jvm, ">=", 0.9, " x")],
     "storm-python": [Target("Storm: Python word count with the mixin", storm.python, ">=", 0.9, " x")],
+    "routing": [
+        Target("Routing the flights: locality", (routing.flights, 0), ">=", 0.54, ""),
+        Target("Routing the flights: imbalance", (routing.flights, 1), "<", 1.15, ""),
+    ],
     "forecasts": [
         Target("Refit of 424,206 metrics of 60 points", (forecasts.refit, 0), "<", 10, " s"),
         Target("424,206 metrics: peak memory", (forecasts.refit, 1), "<", 1000, " MB"),
