@@ -8,26 +8,26 @@ from activedata.net.model import CREATED, TERMINATED
 RELEASED = "Released"
 
 WORKFLOW = Model(
-    "flow",
+    "workflow",
     transitions=[Transition("commit", CREATED, CREATED, changes=True, carries=["identity", "channels", "tasks"])],
 )
 """Its version counts the workflow's commits, each of which is conditional on it."""
 
-CHANNEL = Model("flow_channel")
+CHANNEL = Model("workflow_channel")
 """`WORKFLOW/CHANNEL`. Its blocks are its parts."""
 
 BLOCK = Model(
-    "flow_block",
+    "workflow_block",
     places=[RELEASED],
     transitions=[Transition("release", CREATED, RELEASED), Transition("collect", RELEASED, TERMINATED)],
 )
 """`WORKFLOW/CHANNEL/POSITION`, then `.merged` if compaction made it. It is released when no read can need it again."""
 
-TASK = Model("flow_task", transitions=[Transition("retire", CREATED, TERMINATED)], process=True)
+TASK = Model("workflow_task", transitions=[Transition("retire", CREATED, TERMINATED)], process=True)
 """`WORKFLOW/TASK`. Its facts hold its cursors, and its runs are its parts."""
 
 RUN = Model(
-    "flow_run",
+    "workflow_run",
     places=["Completed", "Failed", "Aborted"],
     transitions=[
         Transition("complete", CREATED, "Completed"),

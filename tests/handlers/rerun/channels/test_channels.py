@@ -157,7 +157,7 @@ def test_a_long_reader_does_not_make_an_eager_channel_fill_the_disk(ad, flow, st
     with channel.files():
         for n in range(25):
             channel.append([{"n": n}])
-    assert len(list(ad.find("flow_block", tags=["merged"]))) == 17
+    assert len(list(ad.find("workflow_block", tags=["merged"]))) == 17
     channel.append([{"n": 25}])
     channel.append([{"n": 26}])
     assert (len(stored("c")), channel.read()) == (1, [{"n": n} for n in range(27)])

@@ -55,7 +55,7 @@ def test_two_runners_take_over_from_one_killed_between_its_file_and_its_commit(t
                 process.communicate()
 
         assert sorted(record["n"] for record in flow.channel("b").read()) == list(range(41))
-        assert len(list(ad.find("flow_run", place="Aborted"))) == 1
+        assert len(list(ad.find("workflow_run", place="Aborted"))) == 1
         flow.collect()
-        assert stored("b") == sorted(block.facts["file"] for block in ad.find(part_of=("flow_channel", "w/b")))
+        assert stored("b") == sorted(block.facts["file"] for block in ad.find(part_of=("workflow_channel", "w/b")))
         assert ad.verify().problems == ()

@@ -110,8 +110,8 @@ class World:
     def check_no_litter(self):
         self.flow.collect()
         files = {path.name for path in self.root.rglob("*") if path.is_file() and path.suffix != ".lock"}
-        assert files == {block.facts["file"] for block in self.ad.find("flow_block", live=True)}
-        assert list(self.ad.find("flow_run", place="Created")) == []
+        assert files == {block.facts["file"] for block in self.ad.find("workflow_block", live=True)}
+        assert list(self.ad.find("workflow_run", place="Created")) == []
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -141,7 +141,7 @@ def test_any_history_ends_as_a_run_from_nothing_would(ad, tmp_path, monkeypatch,
     world.check_no_litter()
     for channel in world.channels.values():
         channel.compact()
-    assert max(Counter(block.facts["channel"] for block in ad.find("flow_block", live=True)).values()) == 1
+    assert max(Counter(block.facts["channel"] for block in ad.find("workflow_block", live=True)).values()) == 1
     world.check()
 
 

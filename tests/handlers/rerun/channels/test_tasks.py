@@ -57,7 +57,7 @@ def test_a_failure_commits_nothing_and_blocks_only_dependants(ad, flow, stored):
     report = flow.run()
     assert (report.ran, list(report.failed), report.blocked) == (["to-e"], ["split"], ["to-d"])
     assert (b.read(), stored("b"), e.read()) == ([], [], numbers(1))
-    assert ["no one type" in run.facts["error"] for run in ad.find("flow_run", place="Failed")] == [True]
+    assert ["no one type" in run.facts["error"] for run in ad.find("workflow_run", place="Failed")] == [True]
     second = numbers(5)
     assert (flow.run().ran, c.read(), d.read()) == (["split", "to-d"], numbers(5), numbers(1))
 
@@ -98,7 +98,7 @@ def test_serving_tries_a_failed_task_again_after_a_pause(service, flow):
     server.start()
     try:
         source.append(numbers(1))
-        assert next(service.client.follow("flow_run.fail", since=0, timeout=20))
+        assert next(service.client.follow("workflow_run.fail", since=0, timeout=20))
         source.append(numbers(2))
         service.advance("1m")
         assert [calls.get(timeout=20), calls.get(timeout=20)] == [numbers(1), numbers(1, 2)]
@@ -155,7 +155,7 @@ def test_the_store_alone_keeps_two_runners_from_committing_the_same_work(ad, flo
     source.append(numbers(1))
     report = flow.run()
     assert (report.ran, report.failed, target.read()) == ([], {}, numbers(1))
-    assert [run.places for run in ad.find("flow_run")] == [("Aborted",), ("Completed",)]
+    assert [run.places for run in ad.find("workflow_run")] == [("Aborted",), ("Completed",)]
 
 
 def test_a_step_opens_a_bounded_number_of_blocks(ad, flow):
@@ -166,8 +166,8 @@ def test_a_step_opens_a_bounded_number_of_blocks(ad, flow):
     flow.run()
     source.append(numbers(40))
     flow.run()
-    *_, last = ad.find("flow_run")
-    assert {ref[1] for ref in ad.sources("flow_run", last.id)} == {"w/a/40.merged", "w/a/41"}
+    *_, last = ad.find("workflow_run")
+    assert {ref[1] for ref in ad.sources("workflow_run", last.id)} == {"w/a/40.merged", "w/a/41"}
 
 
 def test_lineage_leads_through_runs_and_compaction_to_collected_blocks(ad, flow):
@@ -177,10 +177,10 @@ def test_lineage_leads_through_runs_and_compaction_to_collected_blocks(ad, flow)
     source.compact()
     copy(flow, "a", "b")
     flow.run()
-    steps = [step.ref for step in ad.lineage("flow_block", "w/b/1", "up")]
-    assert {id for model, id, _ in steps if model == "flow_block"} == {"w/a/2.merged", "w/a/1", "w/a/2"}
-    assert [model for model, _, _ in steps].count("flow_run") == 1
-    assert [block.id for block in ad.find(part_of=("flow_channel", "w/b"))] == ["w/b/1"]
+    steps = [step.ref for step in ad.lineage("workflow_block", "w/b/1", "up")]
+    assert {id for model, id, _ in steps if model == "workflow_block"} == {"w/a/2.merged", "w/a/1", "w/a/2"}
+    assert [model for model, _, _ in steps].count("workflow_run") == 1
+    assert [block.id for block in ad.find(part_of=("workflow_channel", "w/b"))] == ["w/b/1"]
 
 
 def test_a_join_looks_a_delta_up_in_large_blocks(flow, stored):
