@@ -39,6 +39,7 @@ _STATUSES: list[tuple[tuple[type[Exception], ...], Exit]] = [
 _FLAGS = [
     (r"exist_ok=True( to accept that, or )key=( to make a repeat harmless\.)$", r"--exist-ok\1--key\2"),
     (r"overwrite=True( if it has been replaced, or link the two if they are the same datum\.)$", r"--overwrite\1"),
+    (r"or give overwrite=True\.$", "or give --overwrite."),
     (r"new_id, new_facts or overwrite\.$", "--new-id, --new-fact or --overwrite."),
     (r"id as new_id\.$", "id as --new-id."),
     (r"and if_version is (\d+)\.$", r"and --if-version is \1."),

@@ -11,7 +11,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable
-from multiprocessing import AuthenticationError
+from multiprocessing import AuthenticationError, Pipe
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
 from typing import Any, Protocol
 
@@ -34,7 +34,7 @@ class Listener(Protocol):
 
 
 class Coordinator:
-    def __init__(self, host: str, findings: Findings, listener: Listener) -> None:
+    def __init__(self, host: str | None, findings: Findings, listener: Listener) -> None:
         self.secret = secrets.token_bytes(32)
         self.stages: dict[int, list[Operator]] = {}
         self.operators: dict[int, Operator] = {}
@@ -47,10 +47,20 @@ class Coordinator:
         self._findings, self._listener = findings, listener
         self._open, self._pauses = 0, 0
         self._changed = threading.Condition()
-        family = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0][0]
-        self._socket = socket.create_server((host, 0), family=family, backlog=_BACKLOG)
-        self.port: int = self._socket.getsockname()[1]
-        threading.Thread(target=self._accept, name="activedata coordinator", daemon=True).start()
+        self._socket: socket.socket | None = None
+        if host is not None:
+            family = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0][0]
+            self._socket = socket.create_server((host, 0), family=family, backlog=_BACKLOG)
+            self.port: int = self._socket.getsockname()[1]
+            threading.Thread(
+                target=self._accept, args=[self._socket], name="activedata coordinator", daemon=True
+            ).start()
+
+    def attach(self) -> Connection:
+        """For a task in this process."""
+        own, theirs = Pipe()
+        threading.Thread(target=self._serve, args=(own, False), daemon=True).start()
+        return theirs
 
     def settle(self, patience: float) -> None:
         """Waits until every task that has begun has had its say."""
@@ -58,22 +68,24 @@ class Coordinator:
             self._changed.wait_for(lambda: not self._open, patience)
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-        self._socket.close()
+        if self._socket is not None:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+            self._socket.close()
 
-    def _accept(self) -> None:
+    def _accept(self, listening: socket.socket) -> None:
         with contextlib.suppress(OSError):
             while True:
-                peer, _ = self._socket.accept()
+                peer, _ = listening.accept()
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(target=self._serve, args=(Connection(peer.detach()),), daemon=True).start()
 
-    def _serve(self, connection: Connection) -> None:
+    def _serve(self, connection: Connection, is_stranger: bool = True) -> None:
         """A straggler may outlive its job, which the listener refers to only weakly. Then it is hung up on."""
         with connection, contextlib.suppress(OSError, EOFError, AuthenticationError, AssertionError, ReferenceError):
-            deliver_challenge(connection, self.secret)
-            answer_challenge(connection, self.secret)
+            if is_stranger:
+                deliver_challenge(connection, self.secret)
+                answer_challenge(connection, self.secret)
             attempt = Attempt(0, -1, [])
             try:
                 while not attempt.ended:

@@ -73,8 +73,9 @@ class Operator:
 
     def __attrs_post_init__(self) -> None:
         passed = () if self.kind == OPAQUE else self.inputs
+        inherits = any(each.tagged for each in passed) and not self.options.get("spends_tags")
         halts = self.kind == "sniff" and self.options["action"] in (None, "halt")
-        object.__setattr__(self, "tagged", self.kind == "tag" or any(each.tagged for each in passed))
+        object.__setattr__(self, "tagged", self.kind == "tag" or inherits)
         object.__setattr__(self, "stepped", halts or any(each.stepped for each in passed))
 
     def __str__(self) -> str:

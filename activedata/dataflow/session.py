@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from activedata import Client, InvalidInput
+from activedata.dataflow import boxes
 from activedata.dataflow.coordinator import Coordinator, Verdict
 from activedata.dataflow.findings import Attempt, Findings, Suspect
+from activedata.dataflow.lowering import Lowering
 from activedata.dataflow.plan import OnCrash, Operator, Site
 from activedata.dataflow.queries import Queries
 from activedata.dataflow.suspects import Registry
@@ -31,6 +33,7 @@ class Session:
 
     engine = ""
     """The name of the engine's Python package."""
+    lowering: Lowering
     queries: Queries
 
     def __init__(
@@ -38,7 +41,7 @@ class Session:
         ad: Client,
         name: str,
         *,
-        hosts: tuple[str, str],
+        hosts: tuple[str, str] | None,
         dumps: Callable[[Any], bytes],
         on_crash: OnCrash,
         lineage: bool,
@@ -46,7 +49,7 @@ class Session:
         pause_limit: Duration,
         redact: bool | Callable[[Any], object],
     ) -> None:
-        """`hosts` are the address to listen on, and the one at which tasks reach that."""
+        """`hosts` are the address to listen on, and the one at which tasks reach that. Tasks here need none."""
         if on_crash not in ("fail", "skip", "pause"):
             raise InvalidInput(f'on_crash must be "fail", "skip" or "pause", not {quote(on_crash)}.')
         self.name, self.id = check_text(name, "A job's name"), str(uuid.uuid4())
@@ -57,10 +60,11 @@ class Session:
         self._registry: Registry | None = None
         self._observers: dict[str, Operator] = {}
         self._locating = threading.Lock()
-        self.coordinator = Coordinator(hosts[0], self._findings, weakref.proxy(self))
+        self.coordinator = Coordinator(hosts and hosts[0], self._findings, weakref.proxy(self))
         weakref.finalize(self, self.coordinator.close)
         hide = (redact if callable(redact) else lambda record: f"<{type(record).__name__}>") if redact else None
-        self.line = Line((hosts[1], self.coordinator.port), self.coordinator.secret, dumps, hide)
+        address = (hosts[1], self.coordinator.port) if hosts else self.coordinator.attach
+        self.line = Line(address, self.coordinator.secret, dumps, hide)
 
     def __enter__(self) -> Self:
         if self._registry is not None:
@@ -190,7 +194,8 @@ class Session:
         return (name, self.line.dumps(replacement)) if name in ("repair", "skip") else ("retry", None)
 
     def counted(self, stage: int, partition: int, records: int) -> None:
-        raise NotImplementedError
+        if source := self.lowering.stages[stage][1]:
+            source.counts[partition] = records
 
     def file_versions(self, files: Iterable[str]) -> dict[str, tuple[str, str, int]]:
         """Those of the files that the job is recorded to have read."""
@@ -200,12 +205,16 @@ class Session:
         return {file: read[item] for file in files if (item := self._file_item(file)) in read}
 
     def _place(self, suspect: Suspect, may_read: bool) -> None:
-        """Fills in its file and line. Unless it `may_read` the input, only as far as they are known."""
-        raise NotImplementedError
+        """Fills in its file and line. Unless it `may_read` the input, only as far as they are known.
+
+        A joined pair is placed by its left half.
+        """
+        if type(position := next(boxes.leaves([suspect.origin]), None)) is int:
+            suspect.file, suspect.line = self.lowering.sources.place(position, may_read)
 
     def _hunt(self, error: Exception) -> Suspect | None:
         """What killed a worker, if the error says that one died."""
-        raise NotImplementedError
+        return None
 
     def _account_for(self, error: BaseException | None) -> None:
         """Some actions, such as a table's, run outside `acting`. So crashes are told at the end, even if caught."""
@@ -235,10 +244,10 @@ class Session:
         raise NotImplementedError
 
     def _began(self) -> None:
-        raise NotImplementedError
+        """Here and in `_ended`, a job records its run, unless its caller does."""
 
     def _ended(self, error: BaseException | None) -> None:
-        raise NotImplementedError
+        pass
 
     def _located(self, suspects: list[Suspect]) -> list[Suspect]:
         with self._locating:

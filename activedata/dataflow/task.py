@@ -64,14 +64,15 @@ class Step(NamedTuple):
 class Line(NamedTuple):
     """How tasks reach their coordinator, and what they may tell it."""
 
-    address: tuple[str, int]
+    address: tuple[str, int] | Callable[[], Connection]
+    """For a task in the coordinator's own process, it is what connects it."""
     secret: bytes
     dumps: Callable[[Any], bytes]
     redact: Callable[[Any], object] | None
 
     def connect(self) -> Connection | None:
         with contextlib.suppress(OSError, EOFError, AuthenticationError):
-            return Client(self.address, authkey=self.secret)
+            return self.address() if callable(self.address) else Client(self.address, authkey=self.secret)
         return None
 
     def sighting(self, record: Any, error: BaseException | None = None) -> dict[str, Any]:

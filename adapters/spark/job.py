@@ -19,12 +19,11 @@ from activedata.adapters.spark.events import REDACT
 from activedata.adapters.spark.frames import Frame, watched_udf
 from activedata.adapters.spark.frames_guards import file_of
 from activedata.adapters.spark.frames_search import describe, is_from_a_run
-from activedata.adapters.spark.lowering import Lowering
-from activedata.adapters.spark.queries import SparkQueries
+from activedata.adapters.spark.lowering import SparkLowering
 from activedata.adapters.spark.rdd import Watched
-from activedata.dataflow import boxes
 from activedata.dataflow.findings import QUARANTINE, Suspect
 from activedata.dataflow.plan import SOURCE, OnCrash, Operator
+from activedata.dataflow.queries import Queries
 from activedata.dataflow.session import Session
 from activedata.errors import quote
 from activedata.logs import logger
@@ -69,8 +68,8 @@ class Job(Session):
         super().__init__(
             ad, name, hosts=(listening, host), dumps=cloudpickle.dumps, on_crash=on_crash, lineage=lineage, **options
         )
-        self.lowering = Lowering(self)
-        self.queries = SparkQueries(self, self.lowering, self.context)
+        self.lowering = SparkLowering(self, self.context)
+        self.queries = Queries(self, self.lowering, self.context)
         self.searches: list[Callable[[], Suspect | None]] = []
         """One for each `Frame.transform`, to be run if the job fails."""
         self._config = config or Config.find()
@@ -132,10 +131,6 @@ class Job(Session):
         with self.acting():
             yield from records
 
-    def counted(self, stage: int, partition: int, records: int) -> None:
-        if source := self.lowering.stages[stage][1]:
-            source.counts[partition] = records
-
     def _check_entered(self) -> None:
         if self._registry is None:
             raise InvalidInput("A job watches only inside its `with` block.")
@@ -151,11 +146,6 @@ class Job(Session):
             except Exception as trouble:  # noqa: BLE001 - the job's own error is the one to raise
                 logger(__name__).warning("a search failed", job=self.name, error=type(trouble).__name__)
         return None
-
-    def _place(self, suspect: Suspect, may_read: bool) -> None:
-        """A joined pair is placed by its left half."""
-        if type(position := next(boxes.leaves([suspect.origin]), None)) is int:
-            suspect.file, suspect.line = self.lowering.sources.place(position, may_read)
 
     def _hunt(self, error: Exception) -> Suspect | None:
         """Reruns one partition twice: to find within which thousand records it dies, and then at which."""

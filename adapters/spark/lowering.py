@@ -1,204 +1,59 @@
-"""From the plan to RDDs. A run of narrow operators becomes one `mapPartitions`, and every other is Spark's own."""
+"""What is particular to Spark in turning a plan into RDDs."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-import attrs
 from pyspark import StorageLevel, cloudpickle
 from pyspark.resultiterable import ResultIterable
 from pyspark.shuffle import get_used_memory
 
 from activedata.adapters.spark.closures import Closures
-from activedata.adapters.spark.splits import Source, Sources
-from activedata.dataflow import boxes, fusion, observers, plan, task
-from activedata.dataflow.fusion import BOXED, COMBINED, KEYED, NUMBERED, PAIRED, PLAIN
-from activedata.dataflow.local import BY_KEY
+from activedata.dataflow import boxes, fusion, observers, task
+from activedata.dataflow.lowering import Lowering
 from activedata.dataflow.plan import Functions, Operator
 from activedata.dataflow.session import Session
-from activedata.dataflow.task import Stage, Step
+from activedata.dataflow.splits import Source
 
 # So that executors need nothing installed.
 for _module in (boxes, fusion, observers, task):
     cloudpickle.register_pickle_by_value(_module)  # type: ignore[no-untyped-call]
 
-_PAIRS_ONLY = ("groupByKey", "partitionBy", "sortByKey", "repartitionAndSortWithinPartitions")
-"""Spark's joins take the first two fields of any record, and these unpack it."""
+
+class SparkLowering(Lowering):
+    group = ResultIterable
+
+    def __init__(self, job: Session, context: Any) -> None:
+        super().__init__(job, context)
+        self._closures = Closures()
+
+    def keep(self, rdd: Any) -> Any:
+        return rdd.persist(StorageLevel.MEMORY_AND_DISK)
+
+    def functions(self, operator: Operator, detached: bool = False) -> Functions:
+        return self._closures.of(operator, detached)
+
+    def _take(self, operator: Operator) -> None:
+        self._closures.keep(operator)
+
+    def _memory_test(self, rdd: Any) -> Callable[[], bool]:
+        limit = 0.9 * rdd._memory_limit()
+        return lambda: get_used_memory() > limit
+
+    def _source(self, operator: Operator) -> Source:
+        rdd = operator.options.get("rdd")
+        if rdd is None or type(rdd._jrdd_deserializer).__name__ != "UTF8Deserializer":
+            return super()._source(operator)
+        split = functools.partial(_hadoop_split, rdd._jrdd.partitions())
+        return self.sources.add(rdd, split, rdd._jrdd_deserializer.use_unicode)
 
 
-class Boundary(NamedTuple):
-    """What a stage starts from."""
-
-    rdd: Any
-    entry: str = PLAIN
-    unpack: boxes.Unpack | None = None
-    source: Source | None = None
-    has_origins: bool = False
-    is_bare: bool = True
-    """Whether the RDD holds the records themselves."""
-
-
-class Lowering:
-    """Each operator is lowered once, so that Spark sees the same RDD, and reuses its shuffles, as it would have."""
-
-    def __init__(self, job: Session) -> None:
-        self.sources, self.closures = Sources(), Closures()
-        self.stages: dict[int, tuple[Any, Source | None]] = {}
-        self._job = job
-        self._boundaries: dict[Operator, Boundary] = {}
-        self._plain: dict[Operator, Any] = {}
-        self._searchable: dict[Operator, Any] = {}
-        self._ids = itertools.count(1)
-
-    def plain(self, operator: Operator) -> Any:
-        """The RDD of its records."""
-        if operator not in self._plain:
-            self._plain[operator] = self._stage(operator, PLAIN)
-        return self._plain[operator]
-
-    def boxed(self, operator: Operator) -> Any:
-        """The RDD of each record with its tags and its origin."""
-        return self._stage(operator, BOXED, origins=True)
-
-    def searchable(self, operator: Operator) -> Any:
-        """As `boxed`, as the job ran it. What comes after a shuffle is kept, since one query is seldom the last."""
-        if operator not in self._searchable:
-            start, _ = self._start(operator)
-            self.kept(start)
-            boxed = self._searchable[operator] = self._stage(operator, BOXED, origins=True, as_run=True)
-            if start.kind != plan.SOURCE:
-                boxed.persist(StorageLevel.MEMORY_AND_DISK)
-        return self._searchable[operator]
-
-    def kept(self, operator: Operator) -> Boundary:
-        """Its boundary. The results of keys, with all their origins, are kept from now on."""
-        boundary = self.boundary(operator)
-        if operator.kind in BY_KEY and not boundary.rdd.is_cached:
-            boundary.rdd.persist(StorageLevel.MEMORY_AND_DISK)
-        return boundary
-
-    def boundary(self, operator: Operator) -> Boundary:
-        if operator not in self._boundaries:
-            pending = not all(self._start(each)[0] in self._boundaries for each in operator.inputs)
-            for each in (
-                operator.upstream() if pending else [operator]
-            ):  # in order, so that a long plan is no deep stack
-                if not each.is_fused and each not in self._boundaries:
-                    self._boundaries[each] = self._lower(each)
-        return self._boundaries[operator]
-
-    def adopt(self, operator: Operator, rdd: Any) -> None:
-        """For an opaque operator whose RDD Spark has made already."""
-        self._boundaries[operator] = self._opaque(operator, rdd)
-
-    def _lower(self, operator: Operator) -> Boundary:
-        kind, apply = operator.kind, operator.options.get("apply")
-        if kind == plan.SOURCE:
-            rdd = operator.options["rdd"]
-            return Boundary(rdd, NUMBERED, None, self.sources.add(rdd), True)
-        assert apply is not None, "Spark runs every operator that is not fused"
-        if kind == plan.OPAQUE:
-            return self._opaque(operator, apply(*map(self.plain, operator.inputs)))
-        if kind == plan.PASS:
-            return self._pass(operator, apply)
-        lineage = self._job.lineage
-        is_boxed = lineage or operator.tagged
-        if kind == plan.AGGREGATE:
-            blame = functools.partial(self._job.line.blame, operator.id, str(operator))
-            partial = self._stage(operator.inputs[0], COMBINED, operator, lineage, is_boxed)
-            rdd = apply(partial, boxes.merging(operator.functions[2], is_boxed, blame))
-            unpack = boxes.of_aggregate(operator.id)
-        else:
-            inputs = [
-                self._stage(each, KEYED, _side(operator), lineage) if is_boxed else self.plain(each)
-                for each in operator.inputs
-            ]
-            unpacks: dict[str, boxes.Unpack] = {plan.JOIN: boxes.of_join, plan.REKEY: boxes.of_values}
-            rdd, unpack = (
-                apply(*inputs),
-                unpacks.get(kind) or boxes.of_groups(operator.id, ResultIterable, kind == plan.COGROUP),
-            )
-        return Boundary(rdd, BOXED, unpack, None, lineage, False) if is_boxed else Boundary(rdd)
-
-    def _opaque(self, operator: Operator, rdd: Any) -> Boundary:
-        return Boundary(rdd, BOXED, boxes.of_opaque(operator.id), None, True) if self._job.lineage else Boundary(rdd)
-
-    def _pass(self, operator: Operator, apply: Callable[..., Any]) -> Boundary:
-        """Origins are kept wherever they are known, so that a culprit has its line after a cache or a union."""
-        starts = [self.boundary(self._start(each)[0]) for each in operator.inputs]
-        if operator.options.get("keeps") and not operator.inputs[0].is_fused:
-            return starts[0]._replace(rdd=apply(starts[0].rdd))
-        if not (operator.tagged or any(each.has_origins for each in starts)):
-            return Boundary(apply(*map(self.plain, operator.inputs)))
-        return Boundary(apply(*map(self.boxed, operator.inputs)), BOXED, None, None, True, False)
-
-    def _start(self, last: Operator) -> tuple[Operator, list[Operator]]:
-        fused = []
-        while last.is_fused:
-            fused.append(last)
-            last = last.inputs[0]
-        return last, fused[::-1]
-
-    def _stage(
-        self,
-        last: Operator,
-        exit: str,
-        into: Operator | None = None,
-        origins: bool = False,
-        is_boxed: bool = False,
-        as_run: bool = False,
-    ) -> Any:
-        start, fused = self._start(last)
-        boundary = self.boundary(start)
-        if not fused and exit == PLAIN and boundary.is_bare:
-            return boundary.rdd
-        loops = [index for index, each in enumerate(fused) if each.kind.startswith("flat")]
-        cuts = [0, *loops[fusion.MOST_LOOPS :: fusion.MOST_LOOPS], len(fused)]
-        for first, end in itertools.pairwise(cuts[:-1]):
-            rdd = self._fuse(boundary, fused[first:end], BOXED, None, True, False, as_run)
-            boundary = Boundary(rdd, BOXED, None, None, True, False)
-        return self._fuse(boundary, fused[cuts[-2] :], exit, into, origins, is_boxed, as_run)
-
-    def _fuse(
-        self,
-        start: Boundary,
-        fused: list[Operator],
-        exit: str,
-        into: Operator | None,
-        origins: bool,
-        is_boxed: bool,
-        as_run: bool,
-    ) -> Any:
-        operators = [*fused, *filter(None, [into])]
-        for each in operators:
-            self.closures.keep(each)
-        steps = [_step(each, each.kind, self.closures.of(each) if as_run else each.functions) for each in fused]
-        steps += [_step(into, PAIRED if into.name in _PAIRS_ONLY else exit, into.functions)] if into else []
-        coordinator, id = self._job.coordinator, next(self._ids)
-        coordinator.stages[id] = operators
-        coordinator.operators |= {each.id: each for each in operators}
-        limit = 0.9 * start.rdd._memory_limit()
-        first = start.source.first if start.source else 0
-        stage = Stage(
-            id, self._job.line, steps, start.entry, start.unpack, exit, is_boxed, origins, first,
-            lambda: get_used_memory() > limit,
-        )  # fmt: skip
-        keeps_keys = all(each.options.get("keeps_keys", True) for each in fused)
-        rdd = start.rdd.mapPartitionsWithIndex(stage, keeps_keys)
-        self.stages[id] = rdd, start.source
-        return rdd
-
-
-def _side(operator: Operator) -> Operator:
-    """Findings are kept by operator and partition, and each input numbers its partitions from 0."""
-    return attrs.evolve(operator) if len(operator.inputs) > 1 else operator
-
-
-def _step(operator: Operator, kind: str, functions: Functions) -> Step:
-    options = operator.options
-    stepped = operator.stepped and (kind in plan.NARROW)
-    label, action = options.get("label"), options.get("action")
-    return Step(operator.id, kind, str(operator), functions, operator.on_crash, stepped, label, action)
+def _hadoop_split(partitions: Any, partition: int) -> tuple[str | None, int]:
+    with contextlib.suppress(Exception):  # only Hadoop's partitions have these
+        split = partitions[partition].inputSplit().value()
+        uri = split.getPath().toUri()
+        return uri.getPath() if uri.getScheme() == "file" else split.getPath().toString(), split.getStart()
+    return None, partition

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import functools
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from activedata.dataflow.findings import Record
@@ -19,6 +20,8 @@ from activedata.dataflow.task import POSITION_BITS
 _BLOCK = 2**16
 _INDEXED_BYTES = 2**31
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+
+Split = Callable[[int], tuple[str | None, int]]
 
 
 class Lines:
@@ -51,27 +54,18 @@ class Lines:
 
 
 class Source:
-    def __init__(self, rdd: Any, first: int) -> None:
+    """`split` gives a partition's file, if it is a part of one, and the byte at which it starts.
+
+    With `is_text`, its records are that file's lines, as UTF-8.
+    """
+
+    def __init__(self, rdd: Any, first: int, split: Split | None, is_text: bool) -> None:
         self.rdd, self.first = rdd, first
         self.size: int = rdd.getNumPartitions()
         self.counts: dict[int, int] = {}
+        self.split: Split = functools.cache(split) if split else lambda partition: (None, partition)
+        self._is_text = is_text
         self._lines: dict[str, Lines | None] = {}
-        self._splits: dict[int, tuple[str | None, int]] = {}
-        self._partitions = (
-            rdd._jrdd.partitions() if type(rdd._jrdd_deserializer).__name__ == "UTF8Deserializer" else None
-        )
-
-    def split(self, partition: int) -> tuple[str | None, int]:
-        """Its file, if it is a part of a text file, and the byte at which it starts."""
-        if partition not in self._splits:
-            self._splits[partition] = None, partition
-            with contextlib.suppress(Exception):  # only Hadoop's partitions have these
-                if self._partitions is not None:
-                    split = self._partitions[partition].inputSplit().value()
-                    uri = split.getPath().toUri()
-                    file = uri.getPath() if uri.getScheme() == "file" else split.getPath().toString()
-                    self._splits[partition] = file, split.getStart()
-        return self._splits[partition]
 
     @property
     def positions(self) -> range:
@@ -81,10 +75,10 @@ class Source:
         return list(dict.fromkeys(file for each in range(self.size) if (file := self.split(each)[0])))
 
     def lines(self, partition: int) -> Lines | None:
-        """Its file, if this process can read that and finds as many lines in it as Spark did."""
+        """Its file, if this process can read that and finds as many lines in it as the engine did."""
         if (file := self.split(partition)[0]) is not None and file not in self._lines:
             counts = [self.counts.get(each) for each in range(self.size) if self.split(each)[0] == file]
-            if None in counts or not self.rdd._jrdd_deserializer.use_unicode:
+            if None in counts or not self._is_text:
                 return None
             self._lines[file] = Lines.of(file, sum(filter(None, counts)))
         return self._lines.get(file or "")
@@ -94,7 +88,7 @@ class Source:
         while self.split(first)[1] > 0:
             first -= 1
         if (unknown := [each for each in range(first, partition) if each not in self.counts]) and may_read:
-            with contextlib.suppress(Exception):  # Spark may have been stopped
+            with contextlib.suppress(Exception):  # the engine may have been stopped
                 counts = self.rdd.ctx.runJob(self.rdd, lambda records: [sum(1 for _ in records)], unknown)
                 self.counts |= dict(zip(unknown, counts, strict=True))
         known = [self.counts.get(each) for each in range(first, partition)]
@@ -107,8 +101,8 @@ class Sources:
     def __init__(self) -> None:
         self._all: list[Source] = []
 
-    def add(self, rdd: Any) -> Source:
-        self._all.append(Source(rdd, self._all[-1].first + self._all[-1].size if self._all else 0))
+    def add(self, rdd: Any, split: Split | None = None, is_text: bool = False) -> Source:
+        self._all.append(Source(rdd, self._all[-1].first + self._all[-1].size if self._all else 0, split, is_text))
         return self._all[-1]
 
     def place(self, position: int, may_read: bool) -> tuple[str | None, int | None]:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from activedata.adapters.spark import splits
+from activedata.dataflow import splits
 
 
 @pytest.mark.parametrize(("end", "last"), [("\n", "\n"), ("\r\n", ""), ("\n", "")])

@@ -1,0 +1,123 @@
+"""Text files as a source, cut into parts that any engine reads in the same way."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import glob
+import gzip
+import itertools
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple
+
+from activedata import InvalidInput
+from activedata.errors import quote
+
+LONGEST_LINE = 64 * 2**20
+_BLOCK = 2**18
+_LEAST_PART, _MOST_PART = 2**20, 64 * 2**20
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
+
+
+class Part(NamedTuple):
+    """The lines of a file that begin in a stretch of it."""
+
+    file: str
+    start: int = 0
+    end: int | None = None
+
+
+class Text(NamedTuple):
+    """A file, a folder or a pattern. A line ends with LF, CRLF or CR, which is not part of it."""
+
+    path: str
+    encoding: str = "utf-8"
+    """One that extends ASCII."""
+    reader: Callable[[Iterator[str]], Iterator[Any]] | None = None
+    """Turns a whole file's lines into records. It gives one for each line, so that each knows its line."""
+
+    @property
+    def is_plain(self) -> bool:
+        return self.reader is None and codecs.lookup(self.encoding).name == "utf-8"
+
+    def files(self) -> list[str]:
+        """In order. Names that start with a dot or an underscore are left out of a folder. Raises `InvalidInput`."""
+        if "://" in self.path:
+            raise InvalidInput(f"{quote(self.path)} is a URL. A flow reads only files that this machine can open.")
+        path = os.path.expanduser(self.path)
+        if not (named := [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True))):
+            raise InvalidInput(f"There is no file {quote(self.path)}.")
+        return list(dict.fromkeys(os.path.realpath(file) for each in named for file in _within(each)))
+
+    def parts(self, workers: int) -> list[Part]:
+        """An empty folder has one part, with no lines."""
+        sizes = {file: os.path.getsize(file) for file in self.files()}
+        step = min(max(sum(sizes.values()) // workers + 1, _LEAST_PART), _MOST_PART)
+        parts = []
+        for file, size in sizes.items():
+            if workers == 1 or self.reader or os.path.splitext(file)[1] in _OPENERS or size <= step:
+                parts.append(Part(file))
+            else:
+                parts += [Part(file, start, start + step) for start in range(0, size, step)]
+        return parts or [Part(os.devnull)]
+
+    def read(self, part: Part) -> Iterator[Any]:
+        lines = itertools.chain.from_iterable(self._blocks(part))
+        return lines if self.reader is None else self.reader(lines)
+
+    def _blocks(self, part: Part) -> Iterator[list[str]]:
+        try:
+            with _open(part.file) as stream:
+                if part.start:
+                    stream.seek(part.start - 1)
+                    _rest_of_line(stream, part.file)
+                while (at := stream.tell()) < (part.end or at + 1):
+                    if not (data := stream.read(min(_BLOCK, (part.end or at + _BLOCK) - at))):
+                        return
+                    data += b"" if data.endswith(b"\n") else _rest_of_line(stream, part.file)
+                    text = self._decoded(data, part.file, at)
+                    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+                    text = text if at else text.removeprefix("\ufeff")
+                    yield text.removesuffix("\n").split("\n") if text else []
+        except (OSError, EOFError, zlib.error) as error:
+            raise InvalidInput(
+                f"{quote(part.file)} cannot be read: {getattr(error, 'strerror', None) or error}."
+            ) from None
+
+    def _decoded(self, data: bytes, file: str, at: int) -> str:
+        try:
+            return data.decode(self.encoding)
+        except UnicodeDecodeError as error:
+            with _open(file) as stream:
+                sizes = (min(_BLOCK, at + error.start - done) for done in range(0, at + error.start, _BLOCK))
+                line = 1 + sum(stream.read(size).count(b"\n") for size in sizes)
+            raise InvalidInput(
+                f"Line {line:,} of {quote(file)} is not {self.encoding} text. Save it as UTF-8."
+            ) from None
+
+
+def _open(file: str) -> IO[bytes]:
+    stream: IO[bytes] = _OPENERS.get(os.path.splitext(file)[1], open)(file, "rb")
+    return stream
+
+
+def _rest_of_line(stream: IO[bytes], file: str) -> bytes:
+    if len(rest := stream.readline(LONGEST_LINE)) == LONGEST_LINE:
+        raise InvalidInput(f"{quote(file)} has a line of over 64 MiB.")
+    return rest
+
+
+def _within(path: str) -> Iterator[str]:
+    if os.path.isfile(path):
+        yield path
+    elif not os.path.isdir(path):
+        raise InvalidInput(f"{quote(path)} is neither a regular file nor a folder.")
+    else:
+        try:
+            names = sorted(name for name in os.listdir(path) if not name.startswith((".", "_")))
+        except OSError as error:
+            raise InvalidInput(f"{quote(path)} cannot be listed: {error.strerror}.") from None
+        for name in names:
+            yield from _within(os.path.join(path, name))

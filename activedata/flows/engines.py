@@ -1,0 +1,90 @@
+"""A flow's plan, bound to one job on one engine."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from activedata import Client, Config, InvalidInput
+from activedata.adapters.files.locations import Locations
+from activedata.dataflow import memory, plan
+from activedata.dataflow.findings import QUARANTINE
+from activedata.dataflow.lowering import Lowering
+from activedata.dataflow.plan import OnCrash, Operator
+from activedata.dataflow.queries import Queries
+from activedata.dataflow.session import Session
+from activedata.errors import quote
+from activedata.flows.flow import Flow
+
+ENGINES = ("local", "spark")
+
+
+class InProcess(Session):
+    def __init__(self, ad: Client, name: str, config: Config, **options: Any) -> None:
+        super().__init__(ad, name, hosts=None, dumps=_dumps, max_skipped=QUARANTINE, pause_limit="10m", **options)
+        self.lowering = Lowering(self, memory.Context())
+        self.queries = Queries(self, self.lowering, self.lowering.context)
+        self._locations = Locations.from_config(config)
+
+    def _file_item(self, file: str) -> tuple[str, str]:
+        address = self._locations.resolve(file)
+        return address.model, address.id
+
+
+@contextlib.contextmanager
+def job(ad: Client, flow: Flow, run: str, engine: Any, config: Config, **options: Any) -> Iterator[Session]:
+    """`engine` is one of `ENGINES`, or a Spark session or context. The job is that run, which someone else records."""
+    with contextlib.ExitStack() as stack:
+        if engine == "local":
+            session: Session = InProcess(ad, flow.name, config, **options)
+        elif isinstance(engine, str) and engine != "spark":
+            raise InvalidInput(f'engine must be "local", "spark" or a Spark session, not {quote(engine)}.')
+        else:
+            from activedata.adapters.spark import Job  # noqa: F401 - it says how to install PySpark
+            from activedata.flows.spark import OnSpark, context
+
+            session = OnSpark(ad, stack.enter_context(context(flow, engine)), flow.name, config=config, **options)
+        session.id = run
+        yield stack.enter_context(session)
+
+
+class Binding:
+    """The job's own copy of each operator, made when it is first wanted."""
+
+    def __init__(self, job: Session) -> None:
+        self.job = job
+        self.originals: dict[int, Operator] = {}
+        """By the id of the copy."""
+        self._copies: dict[Operator, Operator] = {}
+
+    def __getitem__(self, last: Operator) -> Operator:
+        lacking, fringe = set(), [last]
+        while fringe:
+            if (operator := fringe.pop()) not in self._copies and operator not in lacking:
+                lacking.add(operator)
+                fringe += operator.inputs
+        for operator in sorted(lacking, key=lambda each: each.id):
+            on_crash: OnCrash = "fail" if operator.kind in plan.AGENTS else self.job.on_crash
+            inputs = tuple(self._copies[each] for each in operator.inputs)
+            self._copies[operator] = copy = attrs.evolve(operator, inputs=inputs, on_crash=on_crash)
+            self.originals[copy.id] = operator
+        return self._copies[last]
+
+    def keep(self, operator: Operator) -> None:
+        """What is made from it from now on reads its records as they were first computed."""
+        if (copy := self[operator]).is_fused:
+            options = {"apply": self.job.lowering.keep, "keeps": True}
+            self._copies[operator] = Operator(plan.PASS, operator.name, operator.site, (copy,), options=options)
+
+    def replace(self, operator: Operator, records: list[Any]) -> None:
+        self._copies[operator] = Operator(plan.SOURCE, operator.name, operator.site, options={"records": records})
+
+
+def _dumps(value: Any) -> bytes:
+    import cloudpickle
+
+    pickled: bytes = cloudpickle.dumps(value)
+    return pickled

@@ -1,0 +1,131 @@
+"""Writing a flow's outputs. Each is made beside its place and then renamed, and nothing is replaced unasked."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from activedata import Client, InvalidInput, Refused
+from activedata.adapters.files import content
+from activedata.adapters.files.locations import Locations
+from activedata.adapters.files.model import HOLD, RELIED_ON
+from activedata.errors import quote
+from activedata.flows.flow import Flow, Write
+
+_PART = re.compile(r"part-(?:[mr]-)?\d+|_SUCCESS")
+_CHUNK = 10_000
+
+
+class Outputs:
+    def __init__(self, ad: Client, flow: Flow, locations: Locations, overwrite: bool) -> None:
+        self._ad, self._flow, self._locations, self._overwrite = ad, flow, locations, overwrite
+
+    def check_all(self, inputs: Iterable[str]) -> None:
+        """Before anything runs. `inputs` are the files that the flow reads and does not make itself."""
+        paths: list[str] = []
+        read = {os.path.realpath(self._flow.file), *inputs}
+        for write in (each.effect for each in self._flow.blocks if isinstance(each.effect, Write)):
+            path = place(write)
+            if any(is_within(path, each) or is_within(each, path) for each in paths):
+                raise InvalidInput(f"The flow writes {quote(write.path)} twice, or inside another of its outputs.")
+            if any(is_within(each, path) for each in read):
+                raise Refused(f"The flow reads {quote(write.path)}, so it cannot write there. Choose another place.")
+            paths.append(path)
+            self._check(write)
+
+    def write_parts(self, write: Write, lines: Any) -> list[str]:
+        """`lines` is the engine's collection, whose tasks write. Returns the files."""
+        with self._draft(write) as draft:
+            os.mkdir(made := os.path.join(draft, "new"))
+            names = lines.mapPartitionsWithIndex(functools.partial(_write_part, draft, write.header)).collect()
+            for index, name in enumerate(names):  # of a partition's attempts, only the one that counted
+                os.rename(name, os.path.join(made, f"part-{index:05}"))
+            _write(os.path.join(made, "_SUCCESS"), None, ())
+            content.sync(made)
+            self._check(write)
+            if os.path.lexists(path := place(write)):
+                os.rename(path, os.path.join(draft, "old"))
+            os.rename(made, path)
+        return [os.path.join(path, name) for name in sorted(os.listdir(path))]
+
+    def write_file(self, write: Write, lines: Iterable[str]) -> list[str]:
+        with self._draft(write) as draft:
+            checksum = content.checksum(made := _write(os.path.join(draft, "new"), write.header, lines))
+            self._check(write)
+            with self._ad.batch() as batch:  # first, so that no crash makes the flow's own file a stranger's
+                known = self._ad.checkpoint(self._name(write), [])
+                batch.checkpoint(self._name(write), [checksum, *(each for each in known if each != checksum)][:2])
+            if os.path.exists(path := place(write)):
+                shutil.copymode(path, made)
+            os.rename(made, path)
+        return [path]
+
+    def _check(self, write: Write) -> None:
+        if not os.path.lexists(path := place(write)):
+            return
+        name, is_folder = quote(write.path), os.path.isdir(path)
+        files = [os.path.join(path, each) for each in os.listdir(path)] if is_folder else [path]
+        if is_folder != write.in_parts or not all(content.regular_status(each) for each in files):
+            raise Refused(f"{name} exists, and is not a {'folder of parts' if write.in_parts else 'file'}.")
+        if is_folder and not all(_PART.fullmatch(os.path.basename(each)) for each in files):
+            raise Refused(f"{name} exists, and holds more than a flow writes, so it is never replaced.")
+        if any(map(self._ad.owns, files)):
+            raise Refused(f"{name} is a file of the store.")
+        is_own = write.replaces_own and content.checksum(path) in self._ad.checkpoint(self._name(write), [])
+        if not (self._overwrite or is_own):
+            raise Refused(f"{name} exists. Remove it, choose another place, or give overwrite=True.")
+        known = self._ad.models()
+        refs = [(each.model, each.id) for each in map(self._locations.resolve_real, files) if each.model in known]
+        if any(item and item.live and not {HOLD, RELIED_ON}.isdisjoint(item.tags) for item in self._ad.items(refs)):
+            raise Refused(f"{name} is held, or a release relied on it. `activedata unhold` lifts that.")
+
+    def _name(self, write: Write) -> str:
+        paths = os.fsencode(f"{os.path.realpath(self._flow.file)}\0{place(write)}")
+        return f"flow.wrote.{hashlib.sha256(paths).hexdigest()}"
+
+    @contextlib.contextmanager
+    def _draft(self, write: Write) -> Iterator[str]:
+        folder = os.path.dirname(place(write))
+        try:
+            os.makedirs(draft := os.path.join(folder, f".activedata-{secrets.token_hex(6)}.partial"))
+        except OSError as error:
+            raise InvalidInput(f"{quote(write.path)} cannot be written: {error.strerror}.") from None
+        try:
+            yield draft
+            content.sync(folder)
+        finally:
+            if os.path.exists(old := os.path.join(draft, "old")) and not os.path.lexists(place(write)):
+                os.rename(old, place(write))
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def place(write: Write) -> str:
+    if "://" in write.path:
+        raise InvalidInput(f"{quote(write.path)} is a URL. A flow writes only where this machine can.")
+    return os.path.realpath(os.path.expanduser(write.path))
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def _write_part(draft: str, header: str | None, index: int, lines: Iterable[str]) -> list[str]:
+    return [_write(os.path.join(draft, f"{index}-{secrets.token_hex(4)}"), header, lines)]
+
+
+def _write(path: str, header: str | None, lines: Iterable[str]) -> str:
+    rest = itertools.chain([] if header is None else [header], lines)
+    with open(path, "x", encoding="utf-8", newline="") as file:
+        while chunk := [*itertools.islice(rest, _CHUNK)]:
+            file.write("\n".join(chunk) + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+    return path

@@ -1,0 +1,337 @@
+"""One run of a flow.
+
+Blocks that take a record at a time are fused, so the run goes in steps: each ends with a block that has an effect,
+works on whole lists or is to be cached, and takes in the blocks before it that have yet to run. If blocks are to be
+timed, or hooks want their results, every block is a step.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NoReturn
+
+from activedata import ActiveDataError, Client, Config, InvalidInput
+from activedata.adapters.files.content import Stamp
+from activedata.adapters.files.locations import Locations
+from activedata.adapters.provenance import Run
+from activedata.dataflow import plan
+from activedata.dataflow.plan import OnCrash
+from activedata.dataflow.rows import in_order
+from activedata.dataflow.session import Session
+from activedata.dataflow.texts import Text
+from activedata.dataflow.tools import Debuggable
+from activedata.errors import quote, suggest
+from activedata.flows import engines
+from activedata.flows.flow import Block, Flow, Show, Write
+from activedata.flows.model import BLOCK, FAILED, FINISHED, REUSED, SKIPPED
+from activedata.flows.outputs import Outputs, is_within, place
+from activedata.flows.report import FlowFailed, Outcome, Report
+from activedata.net.text import storable
+
+_TRANSITIONS = {FINISHED: "finish", FAILED: "fail", REUSED: "reuse", SKIPPED: "skip"}
+
+
+def run(
+    ad: Client,
+    flow: Flow,
+    *,
+    engine: Any = "local",
+    overwrite: bool = False,
+    cache: bool = False,
+    timings: bool = False,
+    on_crash: OnCrash = "fail",
+    show: Callable[[str], object] = print,
+    config: Config | None = None,
+) -> Report:
+    """Runs it in this process, or on "spark", or on the Spark session that is given. `show` gets each line it prints.
+
+    Raises `InvalidInput` or `Refused` before anything runs, if an input is missing or an output is in the way, and
+    `FlowFailed` if a block raises.
+    """
+    config = config or Config.find()
+    outputs = Outputs(ad, flow, Locations.from_config(config), overwrite)
+    outputs.check_all(inputs(flow))
+    with _session(ad, flow, engine, config, on_crash=on_crash, lineage=False) as (record, job):
+        runner = _Runner(flow, record, job, outputs, show, timings)
+        if cache:
+            from activedata.flows.cache import Cache
+
+            runner.cache = Cache(ad, flow, config, on_crash)
+        return runner.run()
+
+
+class Debugger:
+    """`debugger[name]` is the records after a block, or `block.output`, with all the tools of a watched RDD."""
+
+    def __init__(self, flow: Flow, record: Run, job: Session) -> None:
+        self.job = job
+        self._flow, self._record, self._binding = flow, record, engines.Binding(job)
+
+    def __getitem__(self, name: str) -> Debuggable:
+        block, port = output_named(self._flow, name)
+        before = _upstream(self._flow, block)
+        if impure := next((each for each in before if not each.is_pure), None):
+            raise InvalidInput(f"That would run {impure.name} at {impure.site}, which is not declared pure.")
+        own = self._flow.operators()
+        if files := [file for each in before for file in _files(each, own[each])]:
+            self._record.reads(*files)
+        return Debuggable(self.job, self._binding[block.outputs[port].rows.operator])
+
+
+@contextlib.contextmanager
+def debug(ad: Client, flow: Flow, *, engine: Any = "local", config: Config | None = None) -> Iterator[Debugger]:
+    """For traces and explanations. It prints and writes nothing."""
+    with _session(ad, flow, engine, config or Config.find(), on_crash="fail", lineage=True) as (record, job):
+        yield Debugger(flow, record, job)
+
+
+def output_named(flow: Flow, name: str) -> tuple[Block, str]:
+    named = {f"{block.name}.{port}": (block, port) for block in flow.blocks for port in block.outputs}
+    named |= {block.name: (block, *block.outputs) for block in flow.blocks if len(block.outputs) == 1}  # type: ignore[misc]
+    if name not in named:
+        raise InvalidInput(f"The flow has no block {quote(name)} with one output.{suggest(name, named)}")
+    return named[name]
+
+
+def inputs(flow: Flow) -> list[str]:
+    """The files that it needs and does not make itself. Raises `InvalidInput` if one is missing."""
+    needed = {each for block in flow.blocks if _is_target(block) for each in _upstream(flow, block)}
+    made, found = list[str](), list[str]()
+    for block, operators in flow.operators().items():
+        for text in _texts(block, operators) if block in needed else ():
+            if not any(is_within(os.path.realpath(os.path.expanduser(text.path)), each) for each in made):
+                try:
+                    found += text.files()
+                except InvalidInput as error:
+                    raise InvalidInput(f"{block.site.file}:{block.site.line}: {error}") from None
+        made += [place(block.effect)] if isinstance(block.effect, Write) else map(os.path.realpath, block.writes)
+    return found
+
+
+@contextlib.contextmanager
+def _session(ad: Client, flow: Flow, engine: Any, config: Config, **options: Any) -> Iterator[tuple[Run, Session]]:
+    facts = {"engine": engine if isinstance(engine, str) else "spark"}
+    with (
+        ad.process(flow.name, params=flow.params or None, caller=flow.file, facts=facts, config=config) as record,
+        engines.job(ad, flow, record.id, engine, config, redact=False, **options) as job,
+    ):
+        yield record, job
+
+
+class _Runner:
+    def __init__(
+        self, flow: Flow, record: Run, job: Session, outputs: Outputs, show: Callable[[str], object], timings: bool
+    ) -> None:
+        self.cache: Any = None
+        self._flow, self._record, self._job, self._outputs, self._show = flow, record, job, outputs, show
+        self._binding, self._operators, self._hooks = engines.Binding(job), flow.operators(), flow.hooks
+        self._wants_results = bool(self._hooks.after_block or self._hooks.after_graph)
+        self._is_stepwise = timings or self._wants_results or bool(self._hooks.before_block)
+        self._outcomes: dict[Block, Outcome] = {}
+        self._results: dict[str, Any] = {}
+        self._stamps: dict[Block, dict[str, Stamp]] = {}
+        self._written: list[str] = []
+        self._reporting = {block for block, own in self._operators.items() if any(each.kind == "sniff" for each in own)}
+        self._feeding = {each for block in flow.blocks if _is_target(block) for each in block.inputs}
+
+    def run(self) -> Report:
+        ad, job, blocks = self._job.ad, self._job, self._flow.blocks
+        if BLOCK.name not in ad.models():
+            ad.register(BLOCK)
+        with ad.batch() as batch:
+            for block in blocks:
+                texts = {"flow": self._flow.name, "name": block.name, "kind": block.kind, "site": str(block.site)}
+                facts = {name: storable(text, 1_000) for name, text in texts.items()}
+                batch.create(BLOCK.name, self._id(block), facts=facts, part_of=[self._record.ref])
+        try:
+            _call(self._hooks.before_graph, self._flow)
+            for target in filter(_is_target, blocks):
+                self._reach(target)
+        finally:
+            self._end([block for block in blocks if block not in self._outcomes], SKIPPED)
+        _call(self._hooks.after_graph, self._results)
+        outcomes = [self._outcomes[block] for block in blocks]
+        return Report(job.id, outcomes, self._written, job.counts, job.suspects, job.skipped, job.culprits)
+
+    def _reach(self, target: Block) -> None:
+        needed = {target}
+        for block in reversed(self._flow.blocks):
+            if block in needed and (block in self._outcomes or self._reuse(block)):
+                needed.discard(block)
+            elif block in needed:
+                needed.update(block.inputs)
+        for block in self._flow.blocks:
+            is_whole = any(each.kind == plan.OPAQUE for each in self._operators[block])
+            if block in needed and (block is target or self._is_stepwise or is_whole or self._is_cached(block)):
+                step = [each for each in _upstream(self._flow, block, needed) if each not in self._outcomes]
+                self._step(step)
+
+    def _step(self, step: Sequence[Block]) -> None:
+        """It ends with the block that it is for."""
+        block = step[-1]
+        try:
+            for each in step:
+                self._read(each)
+            with self._job.ad.batch() as batch:
+                for each in step:
+                    batch.publish(f"{BLOCK.name}.start", self._id(each))
+            _call(self._hooks.before_block, block)
+            began = time.perf_counter()
+            with self._job.acting():
+                records = self._compute(block)
+                self._act(block)
+        except Exception as error:  # noqa: BLE001 - it is raised again
+            self._fail(step, error)
+        self._end(step, FINISHED, time.perf_counter() - began)
+        if self.cache is not None and not block.is_pure:
+            self.cache.note(block, records)
+        elif self._is_cached(block) and not self._has_findings(block):
+            self.cache.save(block, self._inputs_of(block), records)
+        self._present(block, records)
+
+    def _compute(self, block: Block) -> dict[str, list[Any]]:
+        """Runs it now. Returns each output's records, if anything wants them."""
+        wanted = self._wants_results or self._is_cached(block) or (self.cache is not None and not block.is_pure)
+        records, lowering = {}, self._job.lowering
+        for operator in self._operators[block]:
+            if operator.kind == plan.OPAQUE:
+                lowering.boundary(self._binding[operator])
+        for port, output in block.outputs.items() if wanted or self._is_stepwise else ():
+            self._binding.keep(output.rows.operator)
+            rdd = lowering.plain(self._binding[output.rows.operator])
+            if wanted:
+                records[port] = rdd.collect() if output.rows.is_ordered else in_order(rdd.collect())
+            else:
+                rdd.count()
+        return records
+
+    def _act(self, block: Block) -> None:
+        effect, written = block.effect, [os.path.realpath(each) for each in block.writes if os.path.lexists(each)]
+        if isinstance(effect, Write) and effect.in_parts:
+            lines = effect.rows.at(block.name, block.site).map(effect.line).operator
+            written = self._outputs.write_parts(effect, self._job.lowering.plain(self._binding[lines]))
+        elif effect is not None:
+            rdd = self._job.lowering.plain(self._binding[effect.rows.operator])
+            records = rdd.toLocalIterator() if effect.rows.is_ordered else iter(in_order(rdd.collect()))
+            try:
+                if isinstance(effect, Show):
+                    for record in records:
+                        self._show(effect.line(record))
+                else:
+                    written = self._outputs.write_file(effect, map(effect.line, records))
+            finally:
+                getattr(records, "close", bool)()
+        if written:
+            self._record.writes(*written)
+            self._written += [place(effect)] if isinstance(effect, Write) else written
+
+    def _is_cached(self, block: Block) -> bool:
+        """The outputs of shuffles and of whole lists are kept, and what effects are made from. Sources are not."""
+        if self.cache is None or not block.is_pure or not block.outputs or not block.inputs:
+            return False
+        return block in self._feeding or any(not each.is_fused for each in self._operators[block])
+
+    def _has_findings(self, block: Block) -> bool:
+        """A result that was made with records skipped or reported is not kept, so that every run tells of them."""
+        reports = bool(self._job.counts.total()) and not self._reporting.isdisjoint(_upstream(self._flow, block))
+        return reports or bool(self._job.skipped)
+
+    def _reuse(self, block: Block) -> bool:
+        if not self._is_cached(block) or (records := self.cache.load(block, self._inputs_of(block))) is None:
+            return False
+        for port, output in block.outputs.items():
+            self._binding.replace(output.rows.operator, records[port])
+        _call(self._hooks.before_block, block)
+        self._end([block], REUSED)
+        self._present(block, records)
+        return True
+
+    def _present(self, block: Block, records: dict[str, list[Any]]) -> None:
+        if self._wants_results:
+            values = {port: each[0] if block.outputs[port].is_value else each for port, each in records.items()}
+            self._results[block.name] = results = block.present(values)
+            _call(self._hooks.after_block, block, results)
+
+    def _read(self, block: Block) -> dict[str, Stamp]:
+        if block not in self._stamps:
+            files = _files(block, self._operators[block])
+            self._stamps[block] = {file: Stamp.of(os.stat(file)) for file in files}
+            if files:
+                self._record.reads(*files)
+        return self._stamps[block]
+
+    def _inputs_of(self, block: Block) -> dict[str, Stamp]:
+        return {file: stamp for each in _upstream(self._flow, block) for file, stamp in self._read(each).items()}
+
+    def _fail(self, step: Sequence[Block], error: Exception) -> NoReturn:
+        culprit = next((each for each in self._job.culprits if each.mark), None)
+        operator = culprit and self._binding.originals.get(int(culprit.name.partition("/")[0]))
+        owner = next((block for block, own in self._operators.items() if operator in own), step[-1])
+        if culprit is not None:
+            told = str(culprit)
+        elif isinstance(error, ActiveDataError):
+            told = str(error)
+        else:
+            told = f"{owner.name} at {owner.site} failed: {_cause(error)}"
+        self._end([step[-1] if owner in self._outcomes else owner], FAILED, error=storable(told, 4_000))
+        if culprit is None and isinstance(error, ActiveDataError | BrokenPipeError):
+            raise error
+        raise FlowFailed(told, owner.name, culprit) from error
+
+    def _end(self, blocks: Sequence[Block], place: str, seconds: float | None = None, **facts: Any) -> None:
+        """The seconds are the last one's."""
+        with self._job.ad.batch() as batch:
+            for block in blocks:
+                own = seconds if block is blocks[-1] else None
+                self._outcomes[block] = Outcome(block.name, block.kind, place, own)
+                batch.publish(f"{BLOCK.name}.{_TRANSITIONS[place]}", self._id(block), facts={"seconds": own, **facts})
+
+    def _id(self, block: Block) -> str:
+        return f"{self._record.id}/{storable(block.name, 4_000)}"
+
+
+def _is_target(block: Block) -> bool:
+    return block.effect is not None or not block.is_pure
+
+
+def _upstream(flow: Flow, last: Block, among: set[Block] | None = None) -> list[Block]:
+    """With that one, in the flow's order."""
+    found, fringe = {last}, [last]
+    while fringe:
+        new = {each for each in fringe.pop().inputs if among is None or each in among} - found
+        found |= new
+        fringe += new
+    return [block for block in flow.blocks if block in found]
+
+
+def _texts(block: Block, operators: Iterable[plan.Operator]) -> list[Text]:
+    return [*(each.options["text"] for each in operators if "text" in each.options), *map(Text, block.reads)]
+
+
+def _files(block: Block, operators: Iterable[plan.Operator]) -> list[str]:
+    return [file for text in _texts(block, operators) for file in text.files()]
+
+
+def _call(hooks: Iterable[Callable[..., object]], *arguments: Any) -> None:
+    for hook in hooks:
+        try:
+            hook(*arguments)
+        except Exception as error:
+            raise FlowFailed(f"The hook {getattr(hook, '__name__', hook)} failed: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    """With the last line of the user's own code. Of a task's error on Spark, it is the last line of Python's part."""
+    lines = [line for line in str(error).splitlines() if line.strip()]
+    if "Traceback (most recent call last):" in str(error):
+        start = next(index for index, line in enumerate(lines) if line.endswith("(most recent call last):"))
+        return next((line for line in lines[start + 1 :] if not line[0].isspace()), lines[0])
+    libraries = ("/activedata/", "/site-packages/", os.path.dirname(os.__file__), "<")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if not any(library in each.filename for library in libraries)]
+    where = f" ({os.path.basename(own[-1].filename)}:{own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}".removesuffix(": ") + where
