@@ -1,7 +1,8 @@
 """Follows one page as a reader would, in the working folder: `python reader.py PAGE`.
 
 Python blocks run in one namespace, and a text block straight after one is what it must print. In a console block each
-`$ ` line must succeed, and print the lines shown under it. A TOML block that starts with a file's name is saved.
+`$ ` line must succeed, and print the lines shown under it. Any other that starts with a comment which is a
+file's name is saved.
 """
 
 import contextlib
@@ -28,7 +29,7 @@ def follow(page):
                 done = subprocess.run(["bash", "-c", command], capture_output=True, text=True)
                 output = done.stdout + done.stderr
                 assert done.returncode == 0 and expected in output, f"$ {command}\n{output}"
-        elif language == "toml" and (name := re.match(r"# (\S+\.toml)\n", source)):
+        elif name := re.match(r"(?:#|--) ([\w-]+\.(?:toml|yml|pig|py))\n", source):
             Path(name[1]).write_text(source)
 
 
