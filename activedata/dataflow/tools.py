@@ -9,7 +9,7 @@ import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from activedata import InvalidInput
 from activedata.dataflow import boxes, observers
@@ -21,6 +21,9 @@ from activedata.dataflow.plan import AGENTS, OPAQUE, SOURCE, OnCrash, Operator, 
 from activedata.dataflow.session import Session
 from activedata.dataflow.task import shorten
 from activedata.net.text import check_count
+
+if TYPE_CHECKING:
+    from activedata.dataflow.illustrating import Illustration
 
 Test = Callable[[Any], Any]
 
@@ -135,6 +138,15 @@ class Debuggable(Alerting):
         few = {each: job.queries.source_of(job.queries.collect(each, size)) for each in plan if each.kind == SOURCE}
         copies = self._twin(self.operator, few, "fail")
         return {str(each): job.queries.collect(copies[each], 10_000) for each in plan if each.kind not in AGENTS}
+
+    def illustrate(self, *, sample: int = 10_000) -> Illustration:
+        """A small table after each operator up to here, with an example of each thing that it does.
+
+        The functions run in this process, on a `sample` of each source, and on made-up records where that falls short.
+        """
+        from activedata.dataflow.illustrating.watched import illustrate
+
+        return illustrate(self.job, self.operator, sample)
 
     def profile(self) -> list[Cost]:
         """An overhead profile. It runs the plan once for each operator, cut off after that one."""

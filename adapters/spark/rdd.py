@@ -101,26 +101,30 @@ class Watched(Debuggable, RDD):  # type: ignore[type-arg]
         return self._aggregated("foldByKey", lambda v: func(copy.deepcopy(zeroValue), v), func, func, more, options)
 
     def distinct(self, numPartitions: int | None = None) -> Watched:
-        pairs = self._rekeyed("distinct", lambda record: (record, None))
+        pairs = self._rekeyed("distinct", lambda record: (record, None), quiet=True)
         merged = pairs._aggregated("distinct", lambda v: v, lambda a, _: a, lambda a, _: a, (numPartitions,), {})
-        return merged._rekeyed("distinct", _KEY)
+        return merged._rekeyed("distinct", _KEY, sums_up=1)
 
     def groupBy(self, f: Function, *more: Any, **options: Any) -> Any:
-        return self._rekeyed("groupBy", lambda record: (f(record), record)).groupByKey(*more, **options)
+        return self._rekeyed("groupBy", lambda record: (f(record), record), quiet=True).groupByKey(*more, **options)
 
     def sortBy(self, keyfunc: Function, ascending: bool = True, numPartitions: int | None = None) -> Any:
-        pairs: Any = self._rekeyed("sortBy", lambda record: (keyfunc(record), record))
-        return pairs.sortByKey(ascending, numPartitions)._rekeyed("sortBy", _VALUE)
+        pairs: Any = self._rekeyed("sortBy", lambda record: (keyfunc(record), record), quiet=True)
+        return pairs.sortByKey(ascending, numPartitions)._rekeyed("sortBy", _VALUE, sums_up=1)
 
     def intersection(self, other: Any) -> Any:
-        left, right = (each._rekeyed("intersection", lambda v: (v, None)) for each in (self, self.job.watch(other)))
+        left, right = (
+            each._rekeyed("intersection", lambda v: (v, None), quiet=True) for each in (self, self.job.watch(other))
+        )
         both: Any = left.cogroup(right)
-        return both._then("filter", "intersection", lambda pair: all(pair[1]))._rekeyed("intersection", _KEY)
+        return both._then("filter", "intersection", lambda pair: all(pair[1]))._rekeyed("intersection", _KEY, sums_up=2)
 
     def subtract(self, other: Any, numPartitions: int | None = None) -> Any:
-        left, right = (each._rekeyed("subtract", lambda v: (v, True)) for each in (self, self.job.watch(other)))
+        left, right = (
+            each._rekeyed("subtract", lambda v: (v, True), quiet=True) for each in (self, self.job.watch(other))
+        )
         rest: Any = left.subtractByKey(right, numPartitions)
-        return rest._rekeyed("subtract", _KEY)
+        return rest._rekeyed("subtract", _KEY, sums_up=1)
 
     def persist(self, storageLevel: StorageLevel = StorageLevel.MEMORY_ONLY) -> Watched:
         """As in Spark, it changes this RDD, for whatever is made from it afterwards."""
@@ -141,8 +145,9 @@ class Watched(Debuggable, RDD):  # type: ignore[type-arg]
         inputs = tuple(each.operator for each in (self, *others))
         return self._at(Operator(kind, name, self.job.site(), inputs, functions, options, self.job.on_crash))
 
-    def _rekeyed(self, name: str, function: Function) -> Watched:
-        return self._then("map", name, function, keeps_keys=False)
+    def _rekeyed(self, name: str, function: Function, **hints: Any) -> Watched:
+        """In an example, a `quiet` one has no table, and one that `sums_up` stands for so many operators before it."""
+        return self._then("map", name, function, keeps_keys=False, **hints)
 
     def _aggregated(
         self, name: str, first: Function, add: Function, merge: Function, more: tuple[Any, ...], options: dict[str, Any]
@@ -152,7 +157,7 @@ class Watched(Debuggable, RDD):  # type: ignore[type-arg]
         def apply(partial: Any, combine: Function) -> Any:
             return partial.combineByKey(lambda value: value, combine, combine, *more, **options)
 
-        return self._then(plan.AGGREGATE, name, first, add, merge, apply=apply)
+        return self._then(plan.AGGREGATE, name, first, add, merge, apply=apply, distinct=name == "distinct")
 
     def _stored(self) -> Any:
         """The RDD that Spark keeps, which may hold boxes."""
@@ -174,7 +179,10 @@ def _call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> tup
 def _instrumented(name: str, kind: str) -> Function:
     def method(self: Watched, *arguments: Any, **options: Any) -> Watched:
         others, apply = _call(name, arguments, options)
-        known = {"outer": _OUTER.get(name, ()), "random": name == "sample"}
+        known: dict[str, Any] = {"outer": _OUTER.get(name, ()), "random": name == "sample"}
+        if name == "sortByKey":
+            given = dict(zip(("ascending", "numPartitions", "keyfunc"), arguments, strict=False)) | options
+            known |= {"ascending": given.get("ascending", True), "sort_key": given.get("keyfunc")}
         return self._then(kind, name, others=tuple(map(self.job.watch, others)), apply=apply, **known)
 
     return method
