@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
@@ -22,10 +23,18 @@ from activedata.flows.engines import ENGINES
 from activedata.flows.flow import Flow, InvalidFlow
 from activedata.flows.model import REUSED
 from activedata.flows.report import FlowFailed, Report
-from activedata.flows.running import inputs, output_named
+from activedata.flows.running import inputs
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_COMMANDS = {
+    "check": None,
+    "draw": "flow_draw",
+    "illustrate": "flow_illustrate",
+    "run": None,
+    "explain": None,
+    "blocks": "flow_draw",
+}
 _SHOWN = 5
 _EXPLAINED = 100
 _engine = click.option("--engine", type=click.Choice(ENGINES), default="local", help="By default, this process.")
@@ -51,7 +60,20 @@ def load(file: str, params: tuple[str, ...], status: Exit = Exit.INVALID) -> Flo
         sys.exit(status)
 
 
-@click.group()
+class _Group(click.Group):
+    """It takes in the commands of the modules that build on this one."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if (module := _COMMANDS.get(cmd_name)) and cmd_name not in self.commands:
+            for command in importlib.import_module(f"{__package__}.{module}").COMMANDS:
+                self.add_command(command)
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(cls=_Group)
 @url_option
 @json_option
 def flow() -> None:
@@ -170,8 +192,7 @@ def _document(suspect: Suspect) -> dict[str, Any]:
 def explain(file: str, params: tuple[str, ...], block: str, text: str, engine: str) -> None:
     """Give just enough input lines for the records of BLOCK that contain TEXT. It writes no output."""
     loaded = load(file, params)
-    found, port = output_named(loaded, block)
-    show = found.outputs[port].show
+    show = loaded.output(block)[1].show
     with flows.debug(open_client(create=True), loaded, engine=engine, config=load_config()) as debugger:
         explanation = debugger[block].explain(lambda record: text in show(record))
     outputs = [*map(show, explanation.outputs)]

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from activedata.dataflow.rows import Rows
+    from activedata.flows.debugging import debug
     from activedata.flows.flow import Flow, InvalidFlow
     from activedata.flows.illustrating import illustrate
     from activedata.flows.loading import load
     from activedata.flows.pig.udfs import outputSchema
     from activedata.flows.report import FlowFailed, Report
-    from activedata.flows.running import debug, run
+    from activedata.flows.running import run
     from activedata.flows.topologies.declaring import (
         ReturnEntry,
         ReturnType,
@@ -50,7 +51,7 @@ _MODULES = {
     "InvalidFlow": "flow",
     "Report": "report",
     "Rows": "flow",
-    "debug": "running",
+    "debug": "debugging",
     "illustrate": "illustrating",
     "load": "loading",
     "outputSchema": "pig.udfs",

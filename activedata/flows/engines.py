@@ -10,6 +10,7 @@ import attrs
 
 from activedata import Client, Config, InvalidInput
 from activedata.adapters.files.locations import Locations
+from activedata.adapters.provenance import Run
 from activedata.dataflow import memory, plan
 from activedata.dataflow.findings import QUARANTINE
 from activedata.dataflow.lowering import Lowering
@@ -35,8 +36,18 @@ class InProcess(Session):
 
 
 @contextlib.contextmanager
-def job(ad: Client, flow: Flow, run: str, engine: Any, config: Config, **options: Any) -> Iterator[Session]:
-    """`engine` is one of `ENGINES`, or a Spark session or context. The job is that run, which someone else records."""
+def recorded(ad: Client, flow: Flow, engine: Any, config: Config, **options: Any) -> Iterator[tuple[Run, Session]]:
+    """A run, and its job. `engine` is one of `ENGINES`, or a Spark session or context."""
+    facts = {"engine": engine if isinstance(engine, str) else "spark"}
+    with (
+        ad.process(flow.name, params=flow.params or None, caller=flow.file, facts=facts, config=config) as record,
+        _job(ad, flow, record.id, engine, config, redact=False, **options) as job,
+    ):
+        yield record, job
+
+
+@contextlib.contextmanager
+def _job(ad: Client, flow: Flow, run: str, engine: Any, config: Config, **options: Any) -> Iterator[Session]:
     with contextlib.ExitStack() as stack:
         if engine == "local":
             session: Session = InProcess(ad, flow.name, config, **options)
@@ -75,9 +86,8 @@ class Binding:
 
     def keep(self, operator: Operator) -> None:
         """What is made from it from now on reads its records as they were first computed."""
-        if (copy := self[operator]).is_fused:
-            options = {"apply": self.job.lowering.keep, "keeps": True}
-            self._copies[operator] = Operator(plan.PASS, operator.name, operator.site, (copy,), options=options)
+        options = {"apply": self.job.lowering.keep, "keeps": True}
+        self._copies[operator] = Operator(plan.PASS, operator.name, operator.site, (self[operator],), options=options)
 
     def replace(self, operator: Operator, records: list[Any]) -> None:
         self._copies[operator] = Operator(plan.SOURCE, operator.name, operator.site, options={"records": records})

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ import attrs
 from activedata import InvalidInput
 from activedata.dataflow.plan import Operator, Site
 from activedata.dataflow.rows import Rows
+from activedata.dataflow.texts import Text
+from activedata.errors import quote, suggest
 
 BLOCKS = 1_000
 """In one flow."""
@@ -48,10 +51,11 @@ class Output:
 
 @attrs.frozen
 class Show:
-    """Prints a line for each record."""
+    """Prints a line for each record, or for the first `most`."""
 
     rows: Rows[Any]
     line: Callable[[Any], str] = str
+    most: int | None = None
 
 
 @attrs.frozen
@@ -96,6 +100,11 @@ class Block:
         return f"<Block {self.name} at {self.site}>"
 
     @property
+    def is_target(self) -> bool:
+        """Whether it runs for its own sake."""
+        return self.effect is not None or not self.is_pure or bool(self.writes)
+
+    @property
     def ends(self) -> list[Operator]:
         effect = [self.effect.rows] if self.effect else []
         return [rows.operator for rows in (*(each.rows for each in self.outputs.values()), *effect)]
@@ -109,7 +118,7 @@ class Hooks:
     after_block: Sequence[Callable[[Block, Any], object]] = ()
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Flow:
     name: str
     file: str
@@ -121,8 +130,34 @@ class Flow:
     """The user's own, which travel to Spark's executors."""
     hooks: Hooks = Hooks()
 
+    def output(self, name: str) -> tuple[Block, Output]:
+        """By `block.output`, or by the name of a block that has only one. Raises `InvalidInput`."""
+        named = {f"{block.name}.{port}": (block, each) for block in self.blocks for port, each in block.outputs.items()}
+        named |= {block.name: (block, each) for block, each in named.values() if len(block.outputs) == 1}
+        if name not in named:
+            raise InvalidInput(f"The flow has no block {quote(name)} with one output.{suggest(name, named)}")
+        return named[name]
+
+    def upstream(self, *last: Block, among: Collection[Block] | None = None) -> list[Block]:
+        """With those, in the flow's order."""
+        found, fringe = set(last), list(last)
+        while fringe:
+            new = {each for each in fringe.pop().inputs if among is None or each in among} - found
+            found |= new
+            fringe += new
+        return [block for block in self.blocks if block in found]
+
+    def texts(self, block: Block) -> list[Text]:
+        """What the block itself reads."""
+        sources = (each.options["text"] for each in self._operators[block] if "text" in each.options)
+        return [*sources, *map(Text, block.reads)]
+
     def operators(self) -> dict[Block, list[Operator]]:
         """Each block's own, each after its inputs."""
+        return self._operators
+
+    @functools.cached_property
+    def _operators(self) -> dict[Block, list[Operator]]:
         seen: set[Operator] = set()
         found = {}
         for block in self.blocks:

@@ -7,11 +7,11 @@ timed, or hooks want their results, every block is a step.
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import os
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from activedata import ActiveDataError, Client, Config, InvalidInput
@@ -22,9 +22,6 @@ from activedata.dataflow import plan
 from activedata.dataflow.plan import OnCrash
 from activedata.dataflow.rows import in_order
 from activedata.dataflow.session import Session
-from activedata.dataflow.texts import Text
-from activedata.dataflow.tools import Debuggable
-from activedata.errors import quote, suggest
 from activedata.flows import engines
 from activedata.flows.flow import Block, Flow, Show, Write
 from activedata.flows.model import BLOCK, FAILED, FINISHED, REUSED, SKIPPED
@@ -55,7 +52,7 @@ def run(
     config = config or Config.find()
     outputs = Outputs(ad, flow, Locations.from_config(config), overwrite)
     outputs.check_all(inputs(flow))
-    with _session(ad, flow, engine, config, on_crash=on_crash, lineage=False) as (record, job):
+    with engines.recorded(ad, flow, engine, config, on_crash=on_crash, lineage=False) as (record, job):
         runner = _Runner(flow, record, job, outputs, show, timings)
         if cache:
             from activedata.flows.cache import Cache
@@ -64,45 +61,12 @@ def run(
         return runner.run()
 
 
-class Debugger:
-    """`debugger[name]` is the records after a block, or `block.output`, with all the tools of a watched RDD."""
-
-    def __init__(self, flow: Flow, record: Run, job: Session) -> None:
-        self.job = job
-        self._flow, self._record, self._binding = flow, record, engines.Binding(job)
-
-    def __getitem__(self, name: str) -> Debuggable:
-        block, port = output_named(self._flow, name)
-        before = _upstream(self._flow, block)
-        if impure := next((each for each in before if not each.is_pure), None):
-            raise InvalidInput(f"That would run {impure.name} at {impure.site}, which is not declared pure.")
-        own = self._flow.operators()
-        if files := [file for each in before for file in _files(each, own[each])]:
-            self._record.reads(*files)
-        return Debuggable(self.job, self._binding[block.outputs[port].rows.operator])
-
-
-@contextlib.contextmanager
-def debug(ad: Client, flow: Flow, *, engine: Any = "local", config: Config | None = None) -> Iterator[Debugger]:
-    """For traces and explanations. It prints and writes nothing."""
-    with _session(ad, flow, engine, config or Config.find(), on_crash="fail", lineage=True) as (record, job):
-        yield Debugger(flow, record, job)
-
-
-def output_named(flow: Flow, name: str) -> tuple[Block, str]:
-    named = {f"{block.name}.{port}": (block, port) for block in flow.blocks for port in block.outputs}
-    named |= {block.name: (block, *block.outputs) for block in flow.blocks if len(block.outputs) == 1}  # type: ignore[misc]
-    if name not in named:
-        raise InvalidInput(f"The flow has no block {quote(name)} with one output.{suggest(name, named)}")
-    return named[name]
-
-
 def inputs(flow: Flow) -> list[str]:
     """The files that it needs and does not make itself. Raises `InvalidInput` if one is missing."""
-    needed = {each for block in flow.blocks if _is_target(block) for each in _upstream(flow, block)}
+    needed = set(flow.upstream(*(block for block in flow.blocks if block.is_target)))
     made, found = list[str](), list[str]()
-    for block, operators in flow.operators().items():
-        for text in _texts(block, operators) if block in needed else ():
+    for block in flow.blocks:
+        for text in flow.texts(block) if block in needed else ():
             if not any(is_within(os.path.realpath(os.path.expanduser(text.path)), each) for each in made):
                 try:
                     found += text.files()
@@ -110,16 +74,6 @@ def inputs(flow: Flow) -> list[str]:
                     raise InvalidInput(f"{block.site.file}:{block.site.line}: {error}") from None
         made += [place(block.effect)] if isinstance(block.effect, Write) else map(os.path.realpath, block.writes)
     return found
-
-
-@contextlib.contextmanager
-def _session(ad: Client, flow: Flow, engine: Any, config: Config, **options: Any) -> Iterator[tuple[Run, Session]]:
-    facts = {"engine": engine if isinstance(engine, str) else "spark"}
-    with (
-        ad.process(flow.name, params=flow.params or None, caller=flow.file, facts=facts, config=config) as record,
-        engines.job(ad, flow, record.id, engine, config, redact=False, **options) as job,
-    ):
-        yield record, job
 
 
 class _Runner:
@@ -136,7 +90,7 @@ class _Runner:
         self._stamps: dict[Block, dict[str, Stamp]] = {}
         self._written: list[str] = []
         self._reporting = {block for block, own in self._operators.items() if any(each.kind == "sniff" for each in own)}
-        self._feeding = {each for block in flow.blocks if _is_target(block) for each in block.inputs}
+        self._feeding = {each for block in flow.blocks if block.is_target for each in block.inputs}
 
     def run(self) -> Report:
         ad, job, blocks = self._job.ad, self._job, self._flow.blocks
@@ -149,7 +103,7 @@ class _Runner:
                 batch.create(BLOCK.name, self._id(block), facts=facts, part_of=[self._record.ref])
         try:
             _call(self._hooks.before_graph, self._flow)
-            for target in filter(_is_target, blocks):
+            for target in (block for block in blocks if block.is_target):
                 self._reach(target)
         finally:
             self._end([block for block in blocks if block not in self._outcomes], SKIPPED)
@@ -167,7 +121,7 @@ class _Runner:
         for block in self._flow.blocks:
             is_whole = any(each.kind == plan.OPAQUE for each in self._operators[block])
             if block in needed and (block is target or self._is_stepwise or is_whole or self._is_cached(block)):
-                step = [each for each in _upstream(self._flow, block, needed) if each not in self._outcomes]
+                step = [each for each in self._flow.upstream(block, among=needed) if each not in self._outcomes]
                 self._step(step)
 
     def _step(self, step: Sequence[Block]) -> None:
@@ -219,8 +173,10 @@ class _Runner:
             records = rdd.toLocalIterator() if effect.rows.is_ordered else iter(in_order(rdd.collect()))
             try:
                 if isinstance(effect, Show):
-                    for record in records:
+                    for record in itertools.islice(records, effect.most):
                         self._show(effect.line(record))
+                    if more := sum(1 for _ in records):
+                        self._show(f"... and {more:,} more")
                 else:
                     written = self._outputs.write_file(effect, map(effect.line, records))
             finally:
@@ -231,13 +187,17 @@ class _Runner:
 
     def _is_cached(self, block: Block) -> bool:
         """The outputs of shuffles and of whole lists are kept, and what effects are made from. Sources are not."""
-        if self.cache is None or not block.is_pure or not block.outputs or not block.inputs:
+        if self.cache is None or not block.is_pure or block.writes or not block.outputs or not block.inputs:
             return False
-        return block in self._feeding or any(not each.is_fused for each in self._operators[block])
+        return (
+            block.effect is not None
+            or block in self._feeding
+            or any(not each.is_fused for each in self._operators[block])
+        )
 
     def _has_findings(self, block: Block) -> bool:
         """A result that was made with records skipped or reported is not kept, so that every run tells of them."""
-        reports = bool(self._job.counts.total()) and not self._reporting.isdisjoint(_upstream(self._flow, block))
+        reports = bool(self._job.counts.total()) and not self._reporting.isdisjoint(self._flow.upstream(block))
         return reports or bool(self._job.skipped)
 
     def _reuse(self, block: Block) -> bool:
@@ -246,6 +206,11 @@ class _Runner:
         for port, output in block.outputs.items():
             self._binding.replace(output.rows.operator, records[port])
         _call(self._hooks.before_block, block)
+        try:
+            with self._job.acting():
+                self._act(block)
+        except Exception as error:  # noqa: BLE001 - it is raised again
+            self._fail([block], error)
         self._end([block], REUSED)
         self._present(block, records)
         return True
@@ -258,14 +223,14 @@ class _Runner:
 
     def _read(self, block: Block) -> dict[str, Stamp]:
         if block not in self._stamps:
-            files = _files(block, self._operators[block])
+            files = [file for text in self._flow.texts(block) for file in text.files()]
             self._stamps[block] = {file: Stamp.of(os.stat(file)) for file in files}
             if files:
                 self._record.reads(*files)
         return self._stamps[block]
 
     def _inputs_of(self, block: Block) -> dict[str, Stamp]:
-        return {file: stamp for each in _upstream(self._flow, block) for file, stamp in self._read(each).items()}
+        return {file: stamp for each in self._flow.upstream(block) for file, stamp in self._read(each).items()}
 
     def _fail(self, step: Sequence[Block], error: Exception) -> NoReturn:
         culprit = next((each for each in self._job.culprits if each.mark), None)
@@ -292,28 +257,6 @@ class _Runner:
 
     def _id(self, block: Block) -> str:
         return f"{self._record.id}/{storable(block.name, 4_000)}"
-
-
-def _is_target(block: Block) -> bool:
-    return block.effect is not None or not block.is_pure
-
-
-def _upstream(flow: Flow, last: Block, among: set[Block] | None = None) -> list[Block]:
-    """With that one, in the flow's order."""
-    found, fringe = {last}, [last]
-    while fringe:
-        new = {each for each in fringe.pop().inputs if among is None or each in among} - found
-        found |= new
-        fringe += new
-    return [block for block in flow.blocks if block in found]
-
-
-def _texts(block: Block, operators: Iterable[plan.Operator]) -> list[Text]:
-    return [*(each.options["text"] for each in operators if "text" in each.options), *map(Text, block.reads)]
-
-
-def _files(block: Block, operators: Iterable[plan.Operator]) -> list[str]:
-    return [file for text in _texts(block, operators) for file in text.files()]
 
 
 def _call(hooks: Iterable[Callable[..., object]], *arguments: Any) -> None:
