@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import json
 import textwrap
 import types
 import typing
@@ -47,10 +48,6 @@ class Definition:
     declared: Declaration
 
     @property
-    def summary(self) -> str:
-        return " ".join((inspect.getdoc(self.function) or "").partition("\n\n")[0].partition("\n:")[0].split())
-
-    @property
     def arguments(self) -> dict[str, inspect.Parameter]:
         """Raises `InvalidInput`."""
         found = _parameters(signature(self.function))
@@ -88,6 +85,17 @@ class Definition:
         except (OSError, SyntaxError, TypeError, ValueError, InvalidInput):
             return None
 
+    def described(self) -> dict[str, Any]:
+        """For a list of blocks. Inputs and outputs are None if they cannot be told without arguments."""
+        summary = (inspect.getdoc(self.function) or "").partition("\n\n")[0].partition("\n:")[0]
+        record: dict[str, Any] = {"summary": " ".join(summary.split()), "inputs": None, "outputs": None}
+        record["args"] = [*map(_argument, self.arguments.values())]
+        if (interface := self.sketch()) is not None:
+            inputs, outputs = interface.inputs.items(), interface.outputs.items()
+            record["inputs"] = [{"name": n, "type": str(each.type), "required": each.is_required} for n, each in inputs]
+            record["outputs"] = [{"name": name, "type": str(each.type)} for name, each in outputs]
+        return record
+
 
 def signature(function: Callable[..., Any]) -> inspect.Signature:
     """With annotations as objects. Raises `InvalidInput`."""
@@ -110,6 +118,14 @@ def _parameters(found: inspect.Signature) -> dict[str, inspect.Parameter]:
     if wrong := next((each for each in parameters.values() if each.kind not in _NAMED), None):
         raise InvalidInput(f"Arguments and inputs are given by name, so it cannot have {wrong}.")
     return dict(parameters)
+
+
+def _argument(parameter: inspect.Parameter) -> dict[str, Any]:
+    kind = str(datatypes.of(_required(parameter.annotation))).replace("Callable", "function")
+    record = {"name": parameter.name, "type": kind, "required": parameter.default is parameter.empty}
+    if not record["required"] and parameter.default is not None:
+        record["default"] = json.dumps(parameter.default, default=str, ensure_ascii=False, skipkeys=True)
+    return record
 
 
 def _required(annotation: Any) -> Any:

@@ -156,7 +156,7 @@ class Graph:
             return (user.scope, user.entry.inputs[name]) if name in user.entry.inputs else None
         name, _, port = text.partition(".")
         if (step := scope.steps.get(name)) is None:
-            known = [*scope.steps, *["$inputs"] * bool(scope.user)]
+            known = [*(each.entry.name for each in scope.steps.values()), *["$inputs"] * bool(scope.user)]
             raise InvalidInput(f"{scope.topology.name} has no block named {quote(name)}.{suggest(name, known)}")
         scope.used.add(step)
         if not step.entry.is_topology:
