@@ -1,0 +1,1 @@
+"""Pig Latin. `reading` turns a script into a flow, and `values`, `functions` and `delimited` run on the records."""

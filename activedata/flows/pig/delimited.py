@@ -1,0 +1,102 @@
+"""Lines of delimited fields, read and written by `csv`."""
+
+from __future__ import annotations
+
+import collections
+import csv
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from activedata import InvalidInput
+from activedata.dataflow.texts import LONGEST_LINE
+from activedata.errors import quote
+from activedata.flows.pig.values import Row, text
+
+_USUAL = {"\t": "\\t", ",": ",", ";": ";", "|": "|"}
+
+
+class Format:
+    """`names` are those of the schema's fields, if there is one."""
+
+    def __init__(self, delimiter: str, is_quoted: bool, names: Sequence[str] = (), ending: str = "") -> None:
+        self.delimiter, self.is_quoted, self.names, self.ending = delimiter, is_quoted, tuple(names), ending
+        quoting: dict[str, Any] = {} if is_quoted else {"quoting": csv.QUOTE_NONE, "quotechar": None}
+        self.dialect = csv.reader((), delimiter=delimiter, strict=True, **quoting).dialect
+        self._writer = csv.writer(types.SimpleNamespace(write=str), self.dialect)
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Format, (self.delimiter, self.is_quoted, self.names, self.ending)
+
+    def mended(self, line: str, flaws: list[str]) -> list[str]:
+        """The fields of a line that may be out of the ordinary, as many as the schema has."""
+        try:
+            fields = next(csv.reader((line,), self.dialect))
+        except csv.Error:
+            fields = next(csv.reader((line,), self.dialect, strict=False))
+            flaws.append(f"a quote is out of place in {quote(line)}")
+        if not (wanted := len(self.names)):
+            return fields or [""]
+        if _plain(fields) == _plain(self.names):
+            flaws.append("this looks like a header, which CSVExcelStorage skips with 'SKIP_INPUT_HEADER'")
+        elif not line and wanted > 1:
+            flaws.append("the line is blank, so every field is null")
+        elif line and len(fields) < wanted:
+            others = [name for each, name in _USUAL.items() if each != self.delimiter and each in line]
+            guess = f" Is the delimiter '{others[0]}'?" if others and len(fields) == 1 else ""
+            flaws.append(f"{quote(line)} has {len(fields)} of {wanted} fields, so the rest are null.{guess}".strip("."))
+        elif any(extra := fields[wanted:]):
+            flaws.append(f"{len(fields)} fields for {wanted}, so {quote(self.delimiter.join(extra))} is left out")
+        return (fields + [""] * wanted)[:wanted]
+
+    def records(self, path: str, has_header: bool, is_multiline: bool, lines: Iterator[str]) -> Iterator[str | None]:
+        """For each line of a file, the text of the record that starts there, or None."""
+        records = self._joined(lines) if is_multiline else lines
+        if has_header and (header := next(records, None)) is not None:
+            found, wanted = _plain(next(csv.reader((header,), self.dialect, strict=False))), _plain(self.names)
+            if moved := [name for index, name in enumerate(wanted) if name in found and found[index:][:1] != [name]]:
+                raise InvalidInput(
+                    f"The header of {quote(path)} is {quote(header)}, and the schema has {quote(moved[0])} in another"
+                    " place. Fields are read by their position, so list them as the file does."
+                )
+            yield None
+        yield from records
+
+    def _joined(self, lines: Iterator[str]) -> Iterator[str | None]:
+        """A quote that is not closed as it should be takes no other line with it."""
+        waiting, taken = collections.deque[str](), list[str]()
+
+        def following() -> Iterator[str]:
+            yield taken[0]
+            while (line := waiting.popleft() if waiting else next(lines, None)) is not None:
+                taken.append(line)
+                yield line
+
+        while (line := waiting.popleft() if waiting else next(lines, None)) is not None:
+            if '"' not in line:
+                yield line
+                continue
+            taken[:] = [line]
+            try:
+                next(csv.reader(following(), self.dialect))
+            except csv.Error:
+                waiting.extendleft(reversed(taken[1:]))
+                del taken[1:]
+            yield from ("\n".join(taken), *[None] * (len(taken) - 1))
+
+    def line(self, row: Row) -> str:
+        """Raises `InvalidInput` if it would be read back as other fields."""
+        fields = [each if type(each) is str else text(each) for each in row]
+        if self.is_quoted:
+            return str(self._writer.writerow(fields))[:-2] + self.ending
+        line = self.delimiter.join(fields)
+        if line.count(self.delimiter) >= max(len(fields), 1) or "\n" in line or "\r" in line:
+            wrong = next(each for each in fields if self.delimiter in each or "\n" in each or "\r" in each)
+            what = "the delimiter" if self.delimiter in wrong else "a line break"
+            raise InvalidInput(f"{quote(wrong)} holds {what}, which PigStorage cannot write. Use CSVExcelStorage.")
+        return line
+
+
+def _plain(names: Sequence[str]) -> list[str]:
+    return [each.strip(' "').casefold() for each in names]

@@ -1,0 +1,256 @@
+"""Values as a script runs: their text, their order, and how they take a type.
+
+A null is None, a tuple a tuple, a bag a list of tuples and a map a dict. A double is always finite and never -0.0, so
+that equal values are the same value, whichever of them an engine meets first.
+"""
+
+from __future__ import annotations
+
+import decimal
+import math
+import numbers
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from activedata.errors import quote
+from activedata.flows.pig.schemas import ANY, BYTES, Schema, Type
+
+Row = tuple[Any, ...]
+
+_NUMBER = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?)[fFdDlL]?")
+_MARKS = re.compile(r"[][(){},]")
+_BRACKETS = {"tuple": "()", "bag": "{}", "map": "[]"}
+_BOUNDS = {"int": 2**31, "long": 2**63}
+_SHOWN_FLAWS = 3
+
+
+class Flawed(Row):
+    """A record in whose making something did not fit. It lives only until it has been reported."""
+
+    flaws: list[str]
+
+    def __repr__(self) -> str:
+        more = len(self.flaws) - _SHOWN_FLAWS
+        return "; ".join(self.flaws[:_SHOWN_FLAWS]) + f"; and {more} more" * (more > 0)
+
+
+def flawed(row: Row, flaws: list[str]) -> Flawed:
+    made = Flawed(row)
+    made.flaws = list(dict.fromkeys(flaws))
+    return made
+
+
+def text(value: Any) -> str:
+    """As DUMP and STORE write it."""
+    kind = type(value)
+    if kind is str or kind is int:
+        return str(value)
+    if value is None:
+        return ""
+    if kind is float:
+        return repr(value) if 1e-3 <= abs(value) < 1e7 or not value else _scientific(value)
+    if kind is bool:
+        return "true" if value else "false"
+    if isinstance(value, tuple):
+        return f"({','.join(map(text, value))})"
+    if isinstance(value, dict):
+        return f"[{','.join(f'{key}#{text(each)}' for key, each in value.items())}]"
+    return f"{{{','.join(map(text, value))}}}" if isinstance(value, list) else str(value)
+
+
+def _scientific(value: float) -> str:
+    exact = decimal.Decimal(repr(abs(value)))
+    digits = "".join(map(str, exact.as_tuple().digits)).rstrip("0")
+    return f"{'-' * (value < 0)}{digits[0]}.{digits[1:] or 0}E{exact.adjusted()}"
+
+
+def rank(value: Any) -> Row:
+    """A key by which any two values can be ordered, nulls first. It can be hashed, and ignores the order in a bag."""
+    if value is None:
+        return (0,)
+    if isinstance(value, tuple):
+        return 4, *map(rank, value)
+    if isinstance(value, list):
+        return 5, *sorted(map(rank, value))
+    if isinstance(value, dict):
+        return 6, *sorted(map(rank, value.items()))
+    return 3 if isinstance(value, str) else 1 if isinstance(value, bool) else 2, value
+
+
+class Descending:
+    """A sort key that goes the other way."""
+
+    __slots__ = ("key",)
+
+    def __init__(self, key: Row) -> None:
+        self.key = key
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Descending) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __lt__(self, other: Descending) -> bool:
+        return other.key < self.key
+
+
+def bag(rows: Iterable[Row]) -> list[Row]:
+    """In the order of `rank`, so that none depends on the engine. For flat rows, Python's own is that, or raises."""
+    made = list(rows)
+    try:
+        made.sort()
+    except TypeError:
+        made.sort(key=rank)
+    return made
+
+
+def mixed_bag(rows: Iterable[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (rank(row), repr(row)))
+
+
+def unique(rows: list[Row]) -> list[Row]:
+    return list({rank(row): row for row in rows}.values())
+
+
+def hashable(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(hashable, value))
+    return text(value) if isinstance(value, list | dict) else value
+
+
+def copied(value: Any) -> Any:
+    """For a user's function, which may change it."""
+    if isinstance(value, dict):
+        return {key: copied(each) for key, each in value.items()}
+    return type(value)(map(copied, value)) if isinstance(value, list | tuple) else value
+
+
+def spread(value: Any) -> list[Row]:
+    """What FLATTEN makes of a value whose type was not known."""
+    if isinstance(value, dict):
+        return list(value.items())
+    return value if isinstance(value, list) else [value if isinstance(value, tuple) else (value,)]
+
+
+def fit(type: Type, label: str, value: Any, flaws: list[str]) -> Any:
+    """The value as one of that type, or else null. `flaws` is told of all that is lost."""
+    if value is None:
+        return None
+    try:
+        if type.kind == "any":
+            type = _own_type(value)
+        if type.kind in _BRACKETS:
+            return _complex(type, label, value, flaws)
+        if isinstance(value, bytes | bytearray):
+            value = value.decode()
+        if type.kind in ("chararray", "bytearray"):
+            is_plain = isinstance(value, str) or not isinstance(value, Iterable | numbers.Number)
+            return str(value) if is_plain else text(fit(ANY, label, value, flaws))
+        return _boolean(value) if type.kind == "boolean" else _number(type.kind, label, value, flaws)
+    except _Unfit:
+        flaws.append(f"{label}: {quote(value)} is not {type.noun}, so it is null")
+    except UnicodeDecodeError:
+        if not isinstance(value, bytes | bytearray):
+            raise
+        flaws.append(f"{label}: {quote(value)} is not UTF-8 text, so it is null")
+    return None
+
+
+class _Unfit(Exception):
+    """No error of Python's own, since a user's generator may raise those, and they must get through."""
+
+
+def _own_type(value: Any) -> Type:
+    if isinstance(value, str | bytes | bytearray):
+        return BYTES
+    kinds = (bool, "boolean"), (numbers.Integral, "long"), (numbers.Number, "double"), (tuple, "tuple")
+    found = (kind for python, kind in (*kinds, (Mapping, "map"), (Iterable, "bag")) if isinstance(value, python))
+    return Type(next(found, "bytearray"))
+
+
+def _boolean(value: Any) -> bool:
+    if isinstance(value, str) and (word := value.strip().lower()) in ("true", "false"):
+        return word == "true"
+    if isinstance(value, str | Iterable) or value not in (False, True):
+        raise _Unfit
+    return bool(value)
+
+
+def _number(kind: str, label: str, value: Any, flaws: list[str]) -> int | float:
+    number = value
+    if isinstance(value, str):
+        if not (match := _NUMBER.fullmatch(value.strip())):
+            raise _Unfit
+        number = decimal.Decimal(match[1])
+    elif not isinstance(value, numbers.Real | decimal.Decimal):
+        raise _Unfit
+    if number != number or not -(2**1024 - 2**970) < number < 2**1024 - 2**970:
+        raise _Unfit
+    if kind not in _BOUNDS:
+        return float(number) + 0.0
+    if not -_BOUNDS[kind] <= (whole := int(number)) < _BOUNDS[kind]:
+        raise _Unfit
+    if whole != number:
+        flaws.append(f"{label}: {quote(value)} is cut to the {kind} {whole}")
+    return whole
+
+
+def _complex(type: Type, label: str, value: Any, flaws: list[str]) -> Any:
+    if isinstance(value, str):
+        value = _parsed(type.kind, value.strip())
+    if isinstance(value, Mapping) != (type.kind == "map") or not isinstance(value, Iterable):
+        raise _Unfit
+    if isinstance(value, Mapping):
+        return {str(key): fit(type.values or ANY, label, each, flaws) for key, each in value.items()}
+    if type.kind == "tuple":
+        return _row(type.fields, label, tuple(value), flaws)
+    rows = (each if isinstance(each, tuple | list) else (each,) for each in value)
+    made = [_row(type.fields, label, each, flaws) for each in rows]
+    return mixed_bag(made) if isinstance(value, set | frozenset) else made
+
+
+def _row(fields: Schema, label: str, values: Sequence[Any], flaws: list[str]) -> Row:
+    if fields is None:
+        return tuple([fit(ANY, label, each, flaws) for each in values])
+    if len(values) != len(fields):
+        flaws.append(f"{label}: a tuple of {len(values)} fields is made one of {len(fields)}: {quote(text(values))}")
+        values = [*values, *[None] * len(fields)]
+    return tuple([fit(type, name or label, each, flaws) for (name, type), each in zip(fields, values, strict=False)])
+
+
+def _parsed(kind: str, written: str) -> Any:
+    """One level of the text that `text` writes. The values inside stay text."""
+    if written[:1] + written[-1:] != _BRACKETS[kind]:
+        raise _Unfit
+    parts = list(_parts(written[1:-1])) if written[1:-1] or kind == "tuple" else []
+    if kind == "tuple":
+        return tuple(each or None for each in parts)
+    if kind == "bag":
+        return [_parsed("tuple", each.strip()) for each in parts]
+    pairs = [each.partition("#") for each in parts]
+    if len({key for key, mark, _ in pairs if mark}) < len(pairs):
+        raise _Unfit
+    return {key: each or None for key, _, each in pairs}
+
+
+def _parts(written: str) -> Iterator[str]:
+    depth = start = 0
+    for mark in _MARKS.finditer(written):
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        if depth == 0 and mark[0] == ",":
+            yield written[start : mark.start()]
+            start = mark.end()
+    if depth:
+        raise _Unfit
+    yield written[start:]
+
+
+def compact(terms: list[float]) -> None:
+    """Leaves a few doubles with exactly the same sum. So a sum is rounded once, whatever the order of its terms."""
+    kept = []
+    while total := math.fsum(terms):
+        kept.append(total)
+        terms.append(-total)
+    terms[:] = kept
