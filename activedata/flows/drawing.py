@@ -14,8 +14,7 @@ from rich.cells import cell_len, set_cell_size
 from activedata import InvalidInput
 from activedata.flows.flow import Block, Flow
 from activedata.net.drawing import STYLE, graphviz, lettering
-from activedata.net.drawing.languages import _coded as mermaid_text
-from activedata.net.drawing.languages import _quoted as dot_text
+from activedata.net.drawing.languages import dot_text, mermaid_text
 from activedata.net.drawing.layout import SPANS
 from activedata.net.drawing.lettering import NAME, NOTE, escape, visible
 from activedata.net.drawing.style import COLOURS

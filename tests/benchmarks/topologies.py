@@ -92,7 +92,7 @@ def library(folder, size=BOOK):
             for line in lines:
                 for word in line.split():
                     counts[word] = counts.get(word, 0) + 1
-        return sorted(counts.items(), key=operator.itemgetter(1), reverse=True)[:10]
+        return sorted(counts.items(), key=operator.itemgetter(1, 0), reverse=True)[:10]
 
     return compare(folder, LIBRARY, by_hand, size)
 

@@ -74,7 +74,10 @@ class Converter:
 
     def filled(self, node: Node) -> Node:
         if isinstance(node.value, str):
-            return node._replace(value=self._params.fill(node.value)) if "${" in node.value else node
+            text = self._params.fill(node.value)
+            return (
+                node if text == node.value else node._replace(value=text, is_plain=node.is_plain and text not in _NULLS)
+            )
         if isinstance(node.value, list):
             return node._replace(value=[*map(self.filled, node.value)])
         return node._replace(value={key: self.filled(each) for key, each in node.value.items()})
@@ -88,6 +91,8 @@ class Converter:
             if failed := next((each for each in parts if isinstance(each, Check) and not each.test(value)), None):
                 raise _wrong(failed.wanted, node)
             return value
+        if datatypes.of(annotation) == datatypes.ANY or isinstance(annotation, typing.TypeVar):
+            return plain(node)
         if origin in (typing.Union, types.UnionType):
             return self._either(node, parts)
         if origin is typing.Literal:
@@ -98,8 +103,6 @@ class Converter:
             return self._list(node, kind, parts)
         if kind in (dict, abc.Mapping) or typing.is_typeddict(kind):
             return self._mapping(node, *(parts or (str, Any)))
-        if datatypes.of(annotation) == datatypes.ANY or isinstance(annotation, typing.TypeVar):
-            return plain(node)
         if isinstance(annotation, typing.NewType):
             return self.convert(node, annotation.__supertype__)
         return self._scalar(node, kind)
@@ -124,6 +127,8 @@ class Converter:
 
     def _either(self, node: Node, choices: tuple[Any, ...]) -> Any:
         if types.NoneType in choices and node.is_plain and node.value in _NULLS:
+            if node.value == "~" and any(datatypes.of(each).kind is str for each in choices):
+                raise InvalidInput('A bare ~ is unclear here. Write "~" for the sign, or null for no value.')
             return None
         if str in choices and type(value := plain(node)) in {*choices} - {list, dict, types.NoneType}:
             return value
@@ -169,15 +174,12 @@ def plain(node: Node) -> Any:
 
 def wanted(parameter: inspect.Parameter) -> Any:
     """Its annotation, or else what its default suggests."""
-    if parameter.annotation is not parameter.empty:
-        return (
-            parameter.annotation | None
-            if parameter.default is None and parameter.annotation in _SCALARS
-            else parameter.annotation
-        )
-    if parameter.default is not parameter.empty and callable(parameter.default):
+    annotation, default = parameter.annotation, parameter.default
+    if annotation is not parameter.empty:
+        return annotation | None if default is None and isinstance(annotation, type) else annotation
+    if default is not parameter.empty and callable(default):
         return Callable
-    return type(parameter.default) if type(parameter.default) in (str, bool) else Any
+    return {str: str, bool: bool, int: int | float, float: float}.get(type(default), Any)
 
 
 def _chosen(node: Node, choices: Mapping[str, Any]) -> Any:

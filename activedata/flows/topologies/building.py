@@ -86,7 +86,7 @@ class Builder:
         for name, node in entry.args.items():
             try:
                 if node.is_empty:
-                    raise InvalidInput('It has no value. Text that is empty or starts with "#" needs quotes.')
+                    raise InvalidInput("It has no value. Text that is empty or starts with a sign needs quotes.")
                 filled = self._converter.filled(node)
                 if name in parameters:
                     args[name] = self._converter.convert(filled, arguments.wanted(parameters[name]))

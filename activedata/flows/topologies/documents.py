@@ -34,7 +34,7 @@ class Node(NamedTuple):
     line: int
     """Of its key, if it has one."""
     is_plain: bool = False
-    """Whether it is a scalar without quotes."""
+    """Whether it is a scalar without quotes. A bare | or ! is an empty one."""
     size: int = _NODE
 
     @property
@@ -88,7 +88,8 @@ class _Composer:
         before, self._deepest = self._deepest, 0
         self._reach(depth, line)
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(event.value, line, not event.style and not event.tag, _NODE + len(event.value))
+            is_plain = not (event.style or event.tag) if event.value else event.style not in ("'", '"')
+            node = Node(event.value, line, is_plain, _NODE + len(event.value))
         else:
             parts = []
             while not isinstance(following := next(self._events), yaml.CollectionEndEvent):

@@ -43,11 +43,11 @@ def dot(
     ]
     for cluster, (model, nodes) in enumerate(_boxes(shown).items()):
         look = f'style="rounded,filled", fillcolor="{_COLOUR["box"]}", color="{_COLOUR["border"]}"'
-        lines += [f"  subgraph cluster_{cluster} {{", f"    graph [label={_quoted(model)}, {look}];"]
+        lines += [f"  subgraph cluster_{cluster} {{", f"    graph [label={dot_text(model)}, {look}];"]
         lines += [f"    n{n} [{', '.join(_dot_node(node, Count.of(node, tokens, overdue)))}];" for n, node in nodes]
         lines.append("  }")
     lines += [f"  n{arc.source} -> n{arc.target} [{', '.join(_dot_arc(arc))}];" for arc in shown.arcs]
-    if said := [_quoted(line[:_LINE_LENGTH])[:-1] + '\\l"' for line in lettering.lines(caption)]:
+    if said := [dot_text(line[:_LINE_LENGTH])[:-1] + '\\l"' for line in lettering.lines(caption)]:
         lines.append(f"  label={' + '.join(said)};")
     return "\n".join([*lines, "}\n"])
 
@@ -59,20 +59,20 @@ def mermaid(
     shown = figure(check_models(models))
     lines = ["flowchart LR"]
     for box, (model, nodes) in enumerate(_boxes(shown).items()):
-        lines.append(f"  subgraph m{box}[{_coded([model])}]")
+        lines.append(f"  subgraph m{box}[{mermaid_text([model])}]")
         for number, node in nodes:
             count = Count.of(node, tokens, overdue)
-            label = _coded(_label(node, count))
+            label = mermaid_text(_label(node, count))
             outline = f"[{label}]" if node.shape is Shape.TRANSITION else f"(({label}))"
             lines.append(f"    n{number}{outline}:::{_look(node, count)}")
         lines += ["  end", f"  style m{box} fill:{_COLOUR['box']},stroke:{_COLOUR['border']},color:{_COLOUR['ink']}"]
     for arc in shown.arcs:
-        label = f"|{_coded([arc.label])}|" if arc.label else ""
+        label = f"|{mermaid_text([arc.label])}|" if arc.label else ""
         lines.append(f"  n{arc.source} {_mermaid_line(arc)}{label} n{arc.target}")
     if linked := [str(number) for number, arc in enumerate(shown.arcs) if arc.linked]:
         lines.append(f"  linkStyle {','.join(linked)} stroke:{_COLOUR['linked']}")
     if said := [line[:_LINE_LENGTH] for line in lettering.lines(caption)]:
-        lines.append(f"  said[{_coded(said)}]:::caption")
+        lines.append(f"  said[{mermaid_text(said)}]:::caption")
     lines += [f"  classDef {name} {look.format_map(_COLOUR)}" for name, look in _MERMAID_CLASSES.items()]
     return "\n".join(lines) + "\n"
 
@@ -100,7 +100,7 @@ def _label(node: Node, count: Count) -> list[str]:
 
 def _dot_node(node: Node, count: Count) -> Iterator[str]:
     look = _look(node, count)
-    yield "label=" + _quoted("\n".join(_label(node, count)))
+    yield "label=" + dot_text("\n".join(_label(node, count)))
     if node.shape is Shape.TRANSITION:
         yield f'shape=box, height=0.3, fontcolor=white, fillcolor="{_COLOUR.get(look, _COLOUR["ink"])}", penwidth=0'
     else:
@@ -109,12 +109,12 @@ def _dot_node(node: Node, count: Count) -> Iterator[str]:
         yield f'color="{_COLOUR[look]}", fillcolor="{_COLOUR[f"{look}-fill"]}", penwidth={4 if count.overdue else 2}'
     elif look == "standin":
         yield f'style=dashed, fontcolor="{_COLOUR["muted"]}"'
-    yield f"tooltip={_quoted(count.title(node)[:_TOOLTIP_LENGTH])}"
+    yield f"tooltip={dot_text(count.title(node)[:_TOOLTIP_LENGTH])}"
 
 
 def _dot_arc(arc: Arc) -> Iterator[str]:
     if arc.label:
-        yield f"label={_quoted(arc.label)}"
+        yield f"label={dot_text(arc.label)}"
     if arc.returned:
         yield "dir=both"
     if arc.kind in (Kind.READ, Kind.INHIBIT):
@@ -123,10 +123,10 @@ def _dot_arc(arc: Arc) -> Iterator[str]:
         yield "style=dotted, penwidth=1.5"
     if arc.linked:
         yield f'style=dashed, penwidth=2, color="{_COLOUR["linked"]}", fontcolor="{_COLOUR["linked"]}"'
-    yield f"tooltip={_quoted(arc.title)}"
+    yield f"tooltip={dot_text(arc.title)}"
 
 
-def _quoted(text: str) -> str:
+def dot_text(text: str) -> str:
     """Graphviz reads both backslash escapes and HTML entities in a label."""
     for sign, written in (("\\", "\\\\"), ('"', '\\"'), ("&", "&amp;"), ("\n", "\\n")):
         text = text.replace(sign, written)
@@ -140,7 +140,7 @@ def _mermaid_line(arc: Arc) -> str:
     return "<" * arc.returned + stroke * 2 + {Kind.READ: stroke, Kind.INHIBIT: "o"}.get(arc.kind, ">")
 
 
-def _coded(lines: Sequence[str]) -> str:
+def mermaid_text(lines: Sequence[str]) -> str:
     """Mermaid reads a label as Markdown and as HTML, so punctuation is written as entity codes.
 
     So is the space in "direction TB", for which it would drop the whole line. A few pairs, such as the "$$" of

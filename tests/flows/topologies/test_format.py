@@ -152,6 +152,12 @@ def test_a_parameter_is_data(desk):
     assert desk.run(desk.file(file, Path(file).read_text().replace("${", "$${"))) == ["${word}"]
 
 
+def test_a_parameter_is_never_null(desk):
+    desk.file("foo.log", "null\nother\n")
+    file = desk.topology(READ + "- block: filter\n  name: f\n  inputs: {data: r}\n  args:\n    contains: ${word}")
+    assert desk.run(file, {"word": "null"}) == ["null"]
+
+
 def test_hooks_see_the_graph_and_each_block(desk, capsys):
     module = """
     from activedata.flows import after_block_execution, after_graph_execution
