@@ -40,9 +40,11 @@ def illustrate(flow: Flow, block: str | None = None, *, sample: int = SAMPLE) ->
         except _LeftOut as reason:
             left_out[each.name] = str(reason)
             continue
+        is_plain = all(len(one.outputs) == 1 for one in each.inputs)
+        inputs = tuple(dict.fromkeys(one.name for one in each.inputs)) if is_plain else None
         for port, output in each.outputs.items():
             name = each.name if len(each.outputs) == 1 else f"{each.name}.{port}"
-            views.append(View(name, each.kind, each.site, output.rows.operator, output.columns, output.show))
+            views.append(View(name, each.kind, each.site, output.rows.operator, output.columns, output.show, inputs))
     if not views:
         reasons = "".join(f" {name} is left out: {why}." for name, why in list(left_out.items())[:3])
         raise InvalidInput(f"{flow.name} has no block whose output can be shown.{reasons}")

@@ -58,11 +58,12 @@ class Search:
             sources = [node.id for node in nodes if node.kind == plan.SOURCE]
             if any([self._grow(source, size) for source in sources]) or not self._surveys:  # noqa: C419 - each grows
                 self._cover(self._survey(nodes, itertools.chain(*map(self.sampled.__getitem__, sources))))
-        failed = set[int]()
-        for case in self._cases:
-            front = self.front(case) if self.choice.lacks(case) else None
-            if front and (front is case.node or front.id not in failed) and not self._invent(case, front):
-                failed.add(front.id)
+        failed: dict[Case, Node] = {}
+        for case in [*self._cases, *self._cases]:  # twice, since what is made up for one case may undo an earlier one
+            if case not in failed and not self._take(case, self._surveys[case.node.id]):
+                front = self.front(case)
+                if (front is not case.node and front in failed.values()) or not self._invent(case, front):
+                    failed[case] = front
         self._polish()
         return self.choice.numbers
 
@@ -98,10 +99,16 @@ class Search:
     def _cover(self, survey: Outcome) -> None:
         """The last operators go first, since what reaches them shows much of the others on its way."""
         for case in reversed(self._cases):
-            if case.node.id in survey.run.rows and self.choice.lacks(case):
-                self.choice.offer(self._witnesses(case, survey))
-                if self.choice.lacks(case) and not self._replay.direct.issuperset(case.node.inputs):
-                    self.choice.offer(itertools.islice(self._parts(case, survey), _CANDIDATES))
+            if case.node.id in survey.run.rows:
+                self._take(case, survey)
+
+    def _take(self, case: Case, survey: Outcome) -> bool:
+        """Whether the case is shown, by the choice as it was or with more records from the survey."""
+        if self.choice.lacks(case):
+            self.choice.offer(self._witnesses(case, survey))
+        if self.choice.lacks(case) and not self._replay.direct.issuperset(case.node.inputs):
+            self.choice.offer(itertools.islice(self._parts(case, survey), _CANDIDATES))
+        return not self.choice.lacks(case)
 
     def _witnesses(self, case: Case, survey: Outcome) -> Iterator[list[int]]:
         """The records behind rows that show it, starting with those that add the fewest to the choice."""

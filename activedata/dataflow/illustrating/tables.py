@@ -35,6 +35,8 @@ class View(NamedTuple):
     operator: Operator
     columns: tuple[str, ...] = ()
     show: Callable[[Any], str] = repr
+    inputs: tuple[str, ...] | None = None
+    """As the user wrote them, if the plan may take a short cut."""
 
 
 def checked(sample: int) -> int:
@@ -112,7 +114,7 @@ def _owned(
         own = [each for each in sorted(seen) if constants.isdisjoint(replay.nodes[each].inputs)]
         cases = [case for each in own for case in cases_of(operators[each], replay.nodes[each])]
         owned.append([*cases, gives(replay.nodes[view.operator.id])])
-        inputs.append(tuple(dict.fromkeys(before)))
+        inputs.append(tuple(dict.fromkeys(before)) if view.inputs is None else view.inputs)
         names[view.operator.id] = view.name
     return owned, inputs
 

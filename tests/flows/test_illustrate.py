@@ -1,0 +1,131 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from activedata import InvalidInput, flows
+from tests.benchmarks.illustrating import means, write_data, write_programs
+
+EXAMPLES = Path(__file__).parents[2] / "examples/flows"
+BLOCKS = """\
+from pathlib import Path
+from activedata.flows import block, before_graph_execution
+
+@before_graph_execution
+def hook(flow):
+    Path("hooked").touch()
+
+@block(pure=True)
+def numbers():
+    def inner() -> list[int]:
+        print("noise")
+        return list(range(100_000))
+    return inner
+
+@block
+def mail():
+    def inner(data: list[int]) -> list[int]:
+        Path("mailed").touch()
+        return data
+    return inner
+
+def is_large(number):
+    return number > 99_990
+"""
+TOPOLOGY = """\
+name: mailing
+modules: [own.py]
+---
+- {block: numbers, name: all}
+- {block: filter, name: large, args: {func: is_large}, inputs: {data: all.result}}
+- {block: count, name: total, inputs: {data: large.result}}
+- {block: write_lines, name: save, args: {filename: out.txt}, inputs: {data: large.result}}
+- {block: mail, name: sent, inputs: {data: large.result}}
+- {block: head, name: few, inputs: {data: sent.result}}
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def script(text, **files):
+    for name, content in {"job.pig": text, **{key.replace("_", "."): each for key, each in files.items()}}.items():
+        Path(name).write_text(content)
+    return flows.load("job.pig")
+
+
+def test_examples_of_ten_programs_are_complete_concise_and_real(folder):
+    write_data(folder, 20_000)
+    found = [flows.illustrate(flows.load(each)) for each in write_programs(folder)]
+    realism, conciseness, completeness, *_, of_plain_sample = means(found)
+    assert len(found) == 10 and completeness >= 0.95 and conciseness >= 0.8 and realism >= 0.8
+    assert of_plain_sample < 0.5
+
+
+def test_the_tables_are_what_a_run_makes_of_the_example(ad, folder):
+    write_data(folder, 2_000)
+    text = next(each for each in write_programs(folder) if each.stem == "absent_topic").read_text()
+    found = flows.illustrate(script(text + "DUMP both;"))
+    for name in "visits", "pages":
+        Path(f"{name}.tsv").write_text("".join("\t".join(row.cells) + "\n" for row in found[name].rows))
+    flows.run(ad, flows.load("job.pig"), show=(printed := []).append)
+    assert printed == [f"({','.join(row.cells)})" for row in found["both"].rows] != []
+
+
+@pytest.mark.parametrize("name", ["good_pages.pig", "happy_endings.pig", "failing_services.yml"])
+def test_the_examples_show_every_case_with_real_records(folder, name):
+    shutil.copytree(EXAMPLES, folder, dirs_exist_ok=True)
+    found = flows.illustrate(flows.load(name))
+    assert (found.measures.completeness, found.measures.realism, found.remarks) == (1, 1, [])
+
+
+def test_nothing_is_written_and_a_block_that_is_not_pure_is_named_and_not_run(shell, folder):
+    Path("own.py").write_text(BLOCKS)
+    Path("job.yml").write_text(TOPOLOGY)
+    found = shell.one("flow", "illustrate", "job.yml")
+    assert [table["name"] for table in found["tables"]] == ["all", "large", "total"]
+    assert found["tables"][2]["rows"] == [{"cells": ["2"], "synthetic": False}]
+    assert found["left_out"] == {"sent": "it is not declared pure, so it is not run", "few": "it needs sent"}
+    assert [found[name] for name in ("realism", "conciseness", "completeness")] == [1, 1, 1]
+    assert found["sampling"]["completeness"] < 1
+    assert sorted(each.name for each in folder.iterdir()) == ["job.yml", "own.py"]
+
+
+def test_a_udf_that_is_in_the_way_is_named():
+    udfs = "import zlib\ndef checksum(text):\n    return zlib.crc32(text.encode())\n"
+    text = """REGISTER 'own.py' USING jython AS own;
+        words = LOAD 'words.txt' AS (word:chararray);
+        lucky = FILTER words BY (long) own.checksum(word) == 123456789;"""
+    [unreached] = flows.illustrate(script(text, own_py=udfs, words_txt="a\nb\n")).unreached
+    assert (unreached.table, unreached.functions) == ("lucky", ("checksum at own.py:2",))
+
+
+@pytest.mark.parametrize("note", ["plain", '"two\nlines"'])
+def test_a_header_and_quoted_lines_are_read_as_in_a_run(note):
+    rows = "".join(f"{n},{note}\n" for n in range(3_000))
+    text = """a = LOAD 'a.csv' USING CSVExcelStorage(',', 'YES_MULTILINE', 'UNIX', 'SKIP_INPUT_HEADER')
+        AS (n:int, note:chararray); b = FILTER a BY n * n == 2500 * 2500;"""
+    found = flows.illustrate(script(text, a_csv="n,note\n" + rows))
+    assert (found["b"].records, found.measures) == ([(2_500, note.strip('"'))], (1, 1, 1))
+
+
+def test_it_stops_after_a_block_and_names_an_input_that_is_missing():
+    text = "a = LOAD 'a.txt';\nSTORE a INTO 'out';\nb = LOAD 'out';\nc = LOAD 'c.txt';"
+    flow = script(text, a_txt="x\n")
+    assert [table.name for table in flows.illustrate(flow, "a").tables] == ["a"]
+    for block, message in ("b", "has yet to write"), ("c", r"job\.pig:4: There is no file"), ("d", "no block"):
+        with pytest.raises(InvalidInput, match=message):
+            flows.illustrate(flow, block)
+
+
+def test_the_command_prints_tables_or_writes_a_page(shell):
+    script("a = LOAD 'a.txt' AS (word:chararray); b = FILTER a BY word == 'y';", a_txt="<b>x\n")
+    printed = shell("flow", "illustrate", "job.pig").stdout
+    assert "    <b>x\n  * y\n" in printed and "realism 0.50" in printed
+    assert json.loads(shell("flow", "illustrate", "job.pig", "--json", "--html", "a.html").stdout)["completeness"] == 1
+    assert "&lt;b&gt;x" in Path("a.html").read_text()
+    assert "is no page" in shell.error("flow", "illustrate", "job.pig", "--html", "a.txt", status=2)
