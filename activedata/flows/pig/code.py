@@ -50,7 +50,7 @@ class Code:
         self.is_fallible = False
         """Whether anything is added to `w`."""
         self.literals: dict[str, Any] = {}
-        self._constants: dict[str, Any] = {}
+        self._constants: dict[str, Any] = {"null": None}  # of `None[0]` Python would warn, though it is never reached
         self._numbers = itertools.count()
 
     def variable(self) -> str:
@@ -62,7 +62,7 @@ class Code:
 
     def literal(self, value: object, type: Type) -> Term:
         if value is None:
-            return Term("None", NULL)
+            return Term("null", NULL)
         self.literals[name := self.constant(value)] = value
         return Term(name, type)
 
@@ -73,7 +73,7 @@ class Code:
     def strict(self, expression: str, type: Type, *terms: Term) -> Term:
         """Null if any of the terms is."""
         if any(term.type == NULL for term in terms):
-            return Term("None", type)
+            return Term("null", type)
         nulls = " or ".join(f"{term.value} is None" for term in terms if term.value not in self.literals)
         return self.let(f"None if {nulls} else {expression}" if nulls else expression, type, *terms)
 

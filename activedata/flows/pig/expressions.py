@@ -92,7 +92,7 @@ class Scope:
     def field(self, index: int) -> Term:
         name, type = schemas.field_at(self.schema, index)
         if self.schema is None:
-            return self.code.let(_element(self.row, None, index), ANY)._replace(name=None)
+            return self.code.let(_element(self.row, None, index), ANY)
         return Term(f"{self.row}[{index}]", type, name=name)
 
     def pattern(self, term: Term) -> Term:
@@ -297,7 +297,7 @@ class Scope:
     def _case(self, subject: Node | None, *rest: Any) -> Term:
         *whens, otherwise = rest
         results = self.terms([each.children[1] for each in whens])
-        results.append(self.term(otherwise) if otherwise else Term("None", NULL))
+        results.append(self.term(otherwise) if otherwise else Term("null", NULL))
         if subject is None:
             return self._chosen([self.condition(each.children[0]) for each in whens], results)
         term = self.term(subject)

@@ -193,7 +193,7 @@ def _mistake(text: str, error: lark.UnexpectedInput) -> Mistake:
     before = text[: token.start_pos or 0]
     if token.type != "$END" and "$END" in accepted and not before.rpartition("\n")[2].strip():
         return Mistake(f"A semicolon is missing before {quote(token.split()[0])}.", before.rstrip().count("\n") + 1)
-    if "COMPARISON" in accepted and text.startswith(("=", "<>"), len(before) if token != ">" else len(before) - 1):
+    if ("COMPARISON" in accepted and token == "=") or (before.endswith("<") and token == ">"):
         return Mistake("Values are compared with == and !=.", error.line)
     if token.type != "$END" and (word := re.fullmatch(r"(?:\w+\s*=\s*)?(\w+)\s*", before)) and len(accepted) == 1:
         operators = "LOAD FILTER FOREACH GROUP COGROUP JOIN DISTINCT UNION SPLIT ORDER LIMIT STORE DUMP DESCRIBE"

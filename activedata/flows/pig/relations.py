@@ -174,7 +174,7 @@ class Operators:
     def _reshaped(self, relation: Relation, indexes: Sequence[int | None], schema: Sequence[Field]) -> Rows[Any]:
         scope = self._scope(relation)
         terms = [
-            Term("None", field.type) if index is None else scope.code.cast(scope.field(index), field.type)
+            Term("null", field.type) if index is None else scope.code.cast(scope.field(index), field.type)
             for index, field in zip(indexes, schema, strict=True)
         ]
         if not steps_of(terms) and list(indexes) == [*range(len(schema))]:

@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import pytest
+
+from activedata import InvalidInput, Refused, flows
+
+SCHEMA = "AS (name:chararray, age:int, score:double); DUMP A;"
+CSV = "USING CSVExcelStorage(',', 'YES_MULTILINE', 'NOCHANGE', 'SKIP_INPUT_HEADER')"
+
+
+def test_whatever_does_not_fit_is_reported_with_its_line(pig):
+    lines = {
+        "name\tage\tscore": ("(name,,)", "looks like a header"),
+        "ann\t -3 \t1e2": ("(ann,-3,100.0)", None),
+        "\t\t": ("(,,)", None),
+        "bob\tten\t1,5": ("(bob,,)", 'age: "ten" is not an int, so it is null; score: "1,5" is not a double'),
+        "cy\t2.5\t1": ("(cy,2,1.0)", 'age: "2.5" is cut to the int 2'),
+        "di\t2147483648\tNaN": ("(di,,)", '"NaN" is not a double'),
+        "ed\t1_0\t1_0": ("(ed,,)", 'score: "1_0"'),
+        "flo\t1": ("(flo,1,)", "has 2 of 3 fields"),
+        "gus\t1\t2\textra": ("(gus,1,2.0)", '"extra" is left out'),
+        "hal\t1.0\t2\t": ("(hal,1,2.0)", None),
+        "ida;1;2": ("(ida;1;2,,)", "Is the delimiter ';'?"),
+        "": ("(,,)", "blank"),
+        f'"{"j" * 200_000}\t1\t2': (f'("{"j" * 200_000},1,2.0)', None),
+    }
+    assert pig(f"A = LOAD 'a' {SCHEMA}", a="\r\n".join(lines)) == [row for row, _ in lines.values()]
+    expected = {number: flaw for number, (_, flaw) in enumerate(lines.values(), 1) if flaw}
+    assert [line for line, _ in pig.misfits] == list(expected)
+    assert [shown for line, shown in pig.misfits if expected[line] not in shown] == []
+
+
+def test_quoted_fields_may_span_lines_and_a_stray_quote_takes_no_other_record(pig):
+    text = '\ufeffName,Age,Score\n"Lee, ""Al""",1,2\n"two\nlines",2,3\nbad,x,1\n"open,3,4\nlast,"4",5\n'
+    printed = pig(f"A = LOAD 'a' {CSV} {SCHEMA}", a=text)
+    assert printed == ['(Lee, "Al",1,2.0)', "(two\nlines,2,3.0)", "(bad,,1.0)", "(open,3,4,,)", "(last,4,5.0)"]
+    assert [line for line, _ in pig.misfits] == [5, 6]
+
+
+def test_a_header_that_has_the_fields_in_other_places_stops_the_run(pig):
+    with pytest.raises(InvalidInput, match='schema has "age" in another place'):
+        pig(f"A = LOAD 'a' {CSV} {SCHEMA}", a="name,score,age\nann,1,2\n")
+
+
+def test_several_paths_and_whole_lines(pig):
+    assert pig("A = LOAD 'a,b*' USING TextLoader() AS line; DUMP A;", a="x\ty\n", b1="z\n") == ["(x\ty)", "(z)"]
+
+
+def test_what_is_stored_loads_again_and_is_not_overwritten(pig):
+    text, schema = "é\t1.0E-9\ttrue\t(1,(a,))\t{(1,x),(2,y)}\t[k#1]\n\t\t\t\t{}\t[]\n", "(s, d:double, f:boolean"
+    schema += ", t:tuple(a:int, b:(c, d)), b:bag{t:tuple(n:int, s)}, m:map[int])"
+    script = f"A = LOAD 'a' AS {schema}; STORE A INTO 'out'; B = LOAD 'out' AS {schema}; DUMP A; DUMP B;"
+    printed = pig(script, a=text)
+    assert printed[:2] == printed[2:] and Path("out/part-00000").read_text() == text and not pig.misfits
+    with pytest.raises(Refused, match="exists"):
+        pig(script)
+
+
+@pytest.mark.parametrize(("value", "cause"), [("a,b", "the delimiter"), ("a\\nb", "a line break")])
+def test_store_writes_no_value_that_would_be_read_as_two(pig, value, cause):
+    script = f"A = LOAD 'a' AS (n); B = FOREACH A GENERATE n, '{value}' AS text; STORE B INTO 'out' USING "
+    with pytest.raises(flows.FlowFailed, match=f"holds {cause}"):
+        pig(script + "PigStorage(',');", a="1\n")
+    assert not Path("out").exists()
+    pig(
+        script
+        + "org.apache.pig.piggybank.storage.CSVExcelStorage(',', 'YES_MULTILINE', 'UNIX', 'WRITE_OUTPUT_HEADER');"
+    )
+    assert Path("out/part-00000").read_text() == f'n,text\n1,"{value}"\n'.replace("\\n", "\n")
