@@ -11,6 +11,7 @@ import itertools
 import os
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -154,13 +155,13 @@ class _Runner:
         for operator in self._operators[block]:
             if operator.kind == plan.OPAQUE:
                 lowering.boundary(self._binding[operator])
-        for port, output in block.outputs.items() if wanted or self._is_stepwise else ():
+        for port, output in block.outputs.items() if wanted or self._is_stepwise or not block.is_pure else ():
             self._binding.keep(output.rows.operator)
             rdd = lowering.plain(self._binding[output.rows.operator])
             if wanted:
                 records[port] = rdd.collect() if output.rows.is_ordered else in_order(rdd.collect())
             else:
-                rdd.count()
+                rdd.mapPartitions(_exhaust).collect()
         return records
 
     def _act(self, block: Block) -> None:
@@ -257,6 +258,10 @@ class _Runner:
 
     def _id(self, block: Block) -> str:
         return f"{self._record.id}/{storable(block.name, 4_000)}"
+
+
+def _exhaust(records: Iterable[Any]) -> list[Any]:
+    return [*deque(records, maxlen=0)]
 
 
 def _call(hooks: Iterable[Callable[..., object]], *arguments: Any) -> None:

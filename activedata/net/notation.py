@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -73,6 +74,7 @@ def to_json(model: Model) -> str:
     return json.dumps(to_table(model))
 
 
+@functools.lru_cache(256)  # a client asks for all the models at the start of each piece of work
 def from_json(name: str, text: str) -> Model:
     try:
         return from_table(name, json.loads(text))
