@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import csv
+import threading
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,13 +17,19 @@ from activedata.flows.pig.values import Row, text
 _USUAL = {"\t": "\\t", ",": ",", ";": ";", "|": "|"}
 
 
-class Format:
-    """`names` are those of the schema's fields, if there is one."""
+class Format(threading.local):
+    """`names` are those of the schema's fields, if there is one.
+
+    Making a reader costs as much as reading a line, so each thread keeps one. `reader` gives the fields of the line
+    that `feed` was given, and raises IndexError if that ends inside quotes.
+    """
 
     def __init__(self, delimiter: str, is_quoted: bool, names: Sequence[str] = (), ending: str = "") -> None:
         self.delimiter, self.is_quoted, self.names, self.ending = delimiter, is_quoted, tuple(names), ending
         quoting: dict[str, Any] = {} if is_quoted else {"quoting": csv.QUOTE_NONE, "quotechar": None}
         self.dialect = csv.reader((), delimiter=delimiter, strict=True, **quoting).dialect
+        waiting = list[str]()
+        self.feed, self.reader = waiting.append, csv.reader(iter(waiting.pop, None), self.dialect)
         self._writer = csv.writer(types.SimpleNamespace(write=str), self.dialect)
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
@@ -43,8 +50,10 @@ class Format:
         elif not line and wanted > 1:
             flaws.append("the line is blank, so every field is null")
         elif line and len(fields) < wanted:
-            others = [name for each, name in _USUAL.items() if each != self.delimiter and each in line]
-            guess = f" Is the delimiter '{others[0]}'?" if others and len(fields) == 1 else ""
+            others = [
+                name for each, name in _USUAL.items() if each != self.delimiter and line.count(each) >= wanted - 1
+            ]
+            guess = f" Is the delimiter '{others[0]}'?" if others else ""
             flaws.append(f"{quote(line)} has {len(fields)} of {wanted} fields, so the rest are null.{guess}".strip("."))
         elif any(extra := fields[wanted:]):
             flaws.append(f"{len(fields)} fields for {wanted}, so {quote(self.delimiter.join(extra))} is left out")

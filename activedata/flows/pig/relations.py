@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from activedata.flows.pig.source import unquoted
 
 _STRATEGIES = "replicated", "repl", "skewed", "merge", "merge-sparse", "hash", "bloom", "collected", "regular"
 """They say how to run a shuffle, and change no result."""
+_MOST_JOINED = 32
 _OUTER = {"left": (True, False), "right": (False, True), "full": (True, True)}
 
 
@@ -29,6 +31,15 @@ class Relation(NamedTuple):
     alias: str | None = None
     members: Rows[Any] | None = None
     """If it is the groups of one relation: each record of that one, with its key."""
+
+
+class _Keyed(NamedTuple):
+    sides: list[Relation]
+    pairs: list[Rows[Any]]
+    """Each side's records, with their keys."""
+    key: Type
+    omitted: list[int | None]
+    """The field that each side's records have left to their keys."""
 
 
 class Operators:
@@ -61,7 +72,7 @@ class Operators:
 
     def group(self, *parts: Any) -> Relation:
         *items, strategy = parts
-        sides, pairs, key = self._keyed(items, strategy)
+        sides, pairs, key, _ = self._keyed(items, strategy)
         schema = (Field("group", key), *(Field(each.alias, Type("bag", each.schema)) for each in sides))
         code = Code()
         bags = [code.constant(values.bag if Type("tuple", e.schema).is_flat else values.mixed_bag) for e in sides]
@@ -83,20 +94,26 @@ class Operators:
         side, word = items[0].children[2:]
         if word and not side:
             raise Mistake("Say which OUTER join: LEFT, RIGHT or FULL.")
+        if len(items) > _MOST_JOINED:
+            raise Mistake(f"One JOIN takes at most {_MOST_JOINED} relations.")
         if side and len(items) > 2:
             raise Mistake("An outer join takes two relations. Join the others in another statement.")
-        sides, pairs, _ = self._keyed(items, strategy)
+        sides, pairs, _, omitted = self._keyed(items, strategy, is_lean=not side)
         outer, code = _OUTER[side.lower()] if side else (False, False), Code()
-        halves = ["r[1][0]", "r[1][1]"]
-        for index in (0, 1):
-            if outer[1 - index]:
-                if (schema := sides[index].schema) is None:
-                    raise Mistake(f"An outer join fills {sides[index].alias} with nulls, so that needs a schema.")
-                halves[index] = f"({halves[index]} or {code.constant((None,) * len(schema))})"
-        rows = pairs[0]
-        for other in pairs[1:-1]:
-            rows = rows.join(other).map_values(_concatenated, quiet=True)
-        rows = code.map(rows.join(pairs[-1], outer), (), " + ".join(halves), quiet=True)
+        rows, row = functools.reduce(lambda left, right: left.join(right, outer), pairs), list[str]()
+        for index, (relation, key) in enumerate(zip(sides, omitted, strict=True)):
+            own = "r[1]" + "[0]" * (len(sides) - 1 - index) + "[1]" * bool(index)
+            width = len(relation.schema or ())
+            if key is not None:
+                rest = [own] if width == 2 else [f"{own}[{each}]" for each in range(width - 1)]
+                row += [*rest[:key], "r[0]", *rest[key:]]
+            elif not (side and outer[1 - index]):
+                row.append(f"*{own}")
+            elif width:
+                row.append(f"*({own} or {code.constant((None,) * width)})")
+            else:
+                raise Mistake(f"An outer join fills {relation.alias} with nulls, so that needs a schema.")
+        rows = code.map(rows, (), tuple_of(row), quiet=True)
         if any(each.schema is None for each in sides):
             return Relation(rows, None)
         return Relation(rows, tuple(field for e in sides for field in schemas.prefixed(e.alias, e.schema or ())))
@@ -141,8 +158,8 @@ class Operators:
     def _scope(self, relation: Relation) -> Scope:
         return Scope(relation.schema, self._library.call, self._aliases)
 
-    def _keyed(self, items: Sequence[Node], strategy: str | None) -> tuple[list[Relation], list[Rows[Any]], Type]:
-        """The relations, each one's records with their keys, and the type of those.
+    def _keyed(self, items: Sequence[Node], strategy: str | None, is_lean: bool = False) -> _Keyed:
+        """If `is_lean`, a field that is the key is not shuffled twice, and one field that is left travels bare.
 
         Among several relations, a key that is or holds a null becomes `(None, side, key)`, which matches none of
         another side. No other key can look like that, since it would hold a null.
@@ -157,7 +174,7 @@ class Operators:
         if len({len(each) for each in keys}) > 1:
             raise Mistake("The keys have different numbers of fields.")
         types = [schemas.common(*(each.field.type for each in column)) for column in zip(*keys, strict=True)]
-        pairs, made = [], []
+        pairs, made, omitted = [], [], list[int | None]()
         for side, (relation, scope, terms) in enumerate(zip(sides, scopes, keys, strict=True)):
             code, terms = scope.code, [*map(scope.code.cast, terms, types)]
             made.append(key := terms[0] if len(terms) == 1 else scope.packed(terms))
@@ -168,8 +185,12 @@ class Operators:
                 may_nest = key.type.kind in ("tuple", "any")
                 is_null = f"{value} is None" + f" or type({value}) is tuple and None in {value}" * may_nest
                 value = f"(None, {side}, {value}) if {is_null} else {value}"
-            pairs.append(code.map(relation.rows, key.steps, f"({value}, r)", quiet=True))
-        return sides, pairs, made[0].type
+            fields = [scope.field(index).value for index in range(len(relation.schema or ()))]
+            omitted.append(fields.index(key.value) if is_lean and key.value in fields else None)
+            rest = [each for each in fields if each != key.value]
+            record = "r" if omitted[-1] is None else rest[0] if len(rest) == 1 else tuple_of(rest)
+            pairs.append(code.map(relation.rows, key.steps, f"({value}, {record})", quiet=True))
+        return _Keyed(sides, pairs, made[0].type, omitted)
 
     def _reshaped(self, relation: Relation, indexes: Sequence[int | None], schema: Sequence[Field]) -> Rows[Any]:
         scope = self._scope(relation)
@@ -205,10 +226,6 @@ def _columns_by_name(sides: Sequence[Relation]) -> list[list[int | None]]:
                 raise Mistake(f"{quote(name)} may go with {' or '.join(alike)}. Rename one of them.")
             columns.setdefault(alike[0] if alike and name not in columns else name, [None] * len(sides))[side] = index
     return [*columns.values()]
-
-
-def _concatenated(pair: tuple[values.Row, values.Row]) -> values.Row:
-    return pair[0] + pair[1]
 
 
 def _ranked(row: values.Row) -> tuple[values.Row, values.Row]:

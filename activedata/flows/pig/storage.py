@@ -91,8 +91,9 @@ def _parsed(lines: Rows[Any], format: Format | None, schema: Schema) -> Rows[Any
     own, fields = code.constant(format), tuple_of(texts) if schema else "fields"
     mend = f"{fields} = {own}.mended(r, w)"
     steps = [
-        f"try: {fields} = next({code.constant(csv.reader)}((r,), {own}.dialect))",
-        f"except (ValueError, {code.constant(csv.Error)}): {mend}",
+        f"{own}.feed(r)",
+        f"try: {fields} = next({own}.reader)",
+        f"except (ValueError, IndexError, {code.constant(csv.Error)}): {mend}",
     ]
     if not schema:
         return code.map(lines, steps, "tuple([each or None for each in fields or [None]])")
