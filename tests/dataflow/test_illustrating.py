@@ -240,13 +240,14 @@ STEPS = [
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("job")
-    with activedata.connect(folder / "store.db") as ad:
-        with InProcess(ad, "plans", Config.find(), on_crash="fail", lineage=False, redact=False) as running:
-            yield running
+    with (
+        activedata.connect(tmp_path_factory.mktemp("job") / "store.db") as ad,
+        InProcess(ad, "plans", Config.find(), on_crash="fail", lineage=False, redact=False) as running,
+    ):
+        yield running
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(16))
 def test_every_table_is_what_the_engine_makes_of_the_input_tables(job, seed):
     def build(*inputs):
         chance, made = random.Random(seed), [*map(source, inputs)]

@@ -7,7 +7,9 @@ from typing import Any
 
 import attrs
 
+from activedata import InvalidInput
 from activedata.dataflow.illustrating.cases import Measures
+from activedata.errors import quote, suggest
 
 SHOWN_ROWS = 20
 """Of one table, in the terminal and in HTML."""
@@ -76,7 +78,9 @@ class Illustration:
     """Of records that make an operator raise."""
 
     def __getitem__(self, name: str) -> Table:
-        return {table.name: table for table in self.tables}[name]
+        if name not in (named := {table.name: table for table in self.tables}):
+            raise InvalidInput(f"The example has no table {quote(name)}.{suggest(str(name), named)}")
+        return named[name]
 
     def __repr__(self) -> str:
         return "\n".join(self._lines())

@@ -5,6 +5,7 @@ An input record is known by a number, which gives its source and its place there
 
 from __future__ import annotations
 
+import gc
 import itertools
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,8 @@ from activedata.dataflow.local import Node, Row, Run
 
 _MADE_UP = 1 << 79
 _SOURCE_BITS = 80
+_REMEMBERED = 50_000
+"""A run on more input records than this is seldom repeated."""
 _PAIRS = 16
 """A key with more pairs than this has only some of them in a survey."""
 
@@ -92,21 +95,27 @@ class Replay:
 
     def survey(self, numbers: Iterable[int], nodes: Sequence[Node]) -> Outcome:
         """For finding candidates: a large join is thinned, and a large table cut off. It counts as no work."""
-        work, outcome = self.work, self._run(numbers, nodes, is_survey=True)
-        self.work = work
-        return outcome
+        work, was_collecting = self.work, gc.isenabled()
+        gc.disable()  # it would go through all the rows again and again, for a third of the time
+        try:
+            return self._run(numbers, nodes, is_survey=True)
+        finally:
+            self.work = work
+            if was_collecting:
+                gc.enable()
 
     def _run(self, numbers: Iterable[int], nodes: Sequence[Node] | None, is_survey: bool) -> Outcome:
         outcome, given = Outcome(Run({}, {}, {}), {}), dict[int, list[Row]]()
         done = outcome.run
         for number in numbers:
             given.setdefault(number >> _SOURCE_BITS, []).append(self._rows[number])
+        is_small = sum(map(len, given.values())) <= _REMEMBERED
         for node in self.nodes.values() if nodes is None else nodes:
             if node.kind == plan.SOURCE:
                 done.rows[node.id] = given.get(node.id, [])
                 continue
             if node.kind in plan.NARROW:
-                rows = self._narrow(node, outcome)
+                rows = self._narrow(node, outcome, is_small and node.id in self.direct)
             else:
                 made = local.apply(node, done, pairing=_some_pairs if is_survey else local.every_pair)
                 rows = list(itertools.islice(made, self._most + 1))
@@ -116,16 +125,17 @@ class Replay:
             done.rows[node.id] = rows
         return outcome
 
-    def _narrow(self, node: Node, outcome: Outcome) -> list[Row]:
-        remembers, most, is_flat = node.id in self.direct, self._most, node.kind.startswith("flat")
+    def _narrow(self, node: Node, outcome: Outcome, remembers: bool) -> list[Row]:
+        most, is_flat = self._most, node.kind.startswith("flat")
         known = self._made.setdefault(node.id, {})
         rows, dropped = list[Row](), outcome.dropped.setdefault(node.id, [])
         for row in outcome.run.rows[node.inputs[0]]:
             if (made := known.get(id(row))) is None:
                 try:
                     records = local.through(node, row.record)
-                    records = itertools.islice(records, most + 1) if is_flat else records
-                    made = [Row(each, row.origin) for each in records]
+                    made = []
+                    for each in itertools.islice(records, most + 1) if is_flat else records:
+                        made.append(row if each is row.record else Row(each, row.origin))
                 except Exception as error:  # noqa: BLE001 - it is reported with the example
                     made = error.with_traceback(None)
                 if remembers:  # such a row is held here or as an input record, so its identity is never reused

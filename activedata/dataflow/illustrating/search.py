@@ -15,18 +15,21 @@ from activedata.dataflow import plan
 from activedata.dataflow.illustrating.cases import Case, gives
 from activedata.dataflow.illustrating.choice import MOST_RECORDS, Choice
 from activedata.dataflow.illustrating.constants import Reading, usable
-from activedata.dataflow.illustrating.replay import Outcome, Replay, TooLarge, is_first, source_of
+from activedata.dataflow.illustrating.replay import Outcome, Replay, TooLarge, is_first, is_made_up, source_of
 from activedata.dataflow.illustrating.supplies import Supply
 from activedata.dataflow.illustrating.synthesis import Clues, Invention, Trials
 from activedata.dataflow.local import Crash, Node
 from activedata.dataflow.plan import Operator
 
 FURTHER = 10
-"""The sample may grow to so many times its size before any record is made up."""
+"""The samples of the sources in the way may grow, between them, to so many times the size of one."""
 _SEARCHED_BYTES = 50_000
 """For each record of the sample, over all searches for text. One search may take half."""
-_RANKED, _CANDIDATES, _PARTS, _BASES, _INVENTIONS, _SWAPS = 300, 12, 90, 2, 3, 200
-_CONSTANTS = 40
+_RANKED, _CANDIDATES, _PARTS = 300, 12, 90
+"""For one case: rows that are looked at, sets of records that are judged, and parts of groups that are tried."""
+_BASES, _KEYS, _INVENTIONS, _CONSTANTS = 2, 40, 3, 40
+"""Sets of records that are changed, a join's keys that are sought, successes wanted of one set, and values tried."""
+_SWAPS = 200
 
 
 class Search:
@@ -49,15 +52,18 @@ class Search:
         self._most_work, self._trials_left = 100 * max(sample, 1_000), sample
         self._bytes_left, self._searched = sample * _SEARCHED_BYTES, set[tuple[int, str]]()
         self._found: list[int] = []
+        self._finds = self.choice.outcome
+        """What searches for text have turned up, and a survey of that."""
         self._surveys: dict[int, Outcome] = {}
         """For each operator, the last that reached it."""
 
     def run(self) -> list[int]:
-        for size in sorted({min(self._sample, 200), min(self._sample, 2_000), self._sample, FURTHER * self._sample}):
-            nodes = self._replay.upstream(case.node.id for case in (self._lacking() if self._surveys else self._cases))
-            sources = [node.id for node in nodes if node.kind == plan.SOURCE]
-            if any([self._grow(source, size) for source in sources]) or not self._surveys:  # noqa: C419 - each grows
-                self._cover(self._survey(nodes, itertools.chain(*map(self.sampled.__getitem__, sources))))
+        for size in 200, 2_000, self._sample:
+            self._widen(self._lacking() if self._surveys else self._cases, None, min(size, self._sample))
+        lacking = self._lacking()
+        behind = self._replay.upstream(self.front(case).id for case in lacking)
+        if sources := [each.id for each in behind if len(self.sampled.get(each.id, ())) == self._sample]:
+            self._widen(lacking, sources, self._sample + (FURTHER - 1) * self._sample // len(sources))
         failed: dict[Case, Node] = {}
         for case in [*self._cases, *self._cases]:  # twice, since what is made up for one case may undo an earlier one
             if case not in failed and not self._take(case, self._surveys[case.node.id]):
@@ -76,7 +82,7 @@ class Search:
         return node
 
     def _outcomes(self, node: int) -> list[Outcome]:
-        return [self.choice.outcome, self._surveys[node]]
+        return [self.choice.outcome, self._finds, self._surveys[node]]
 
     def _lacking(self) -> list[Case]:
         return [case for case in self._cases if self.choice.lacks(case)]
@@ -84,17 +90,23 @@ class Search:
     def _may_go_on(self) -> bool:
         return self._replay.work < self._most_work
 
+    def _widen(self, cases: Sequence[Case], sources: list[int] | None, size: int) -> None:
+        """Brings the samples of those sources, or of all that the cases need, to that size."""
+        nodes = self._replay.upstream(case.node.id for case in cases)
+        needed = [node.id for node in nodes if node.kind == plan.SOURCE]
+        if sum(self._grow(source, size) for source in sources or needed) or not self._surveys:
+            survey = self._survey(nodes, itertools.chain(*map(self.sampled.__getitem__, needed)))
+            self._surveys |= dict.fromkeys(survey.run.rows, survey)
+            self.crashes |= {node: each for node, each in survey.run.crashes.items() if node in self._replay.direct}
+            self._cover(survey)
+
     def _grow(self, source: int, size: int) -> bool:
         new = self._replay.real(source, self._supplies[source].more(size - len(self.sampled[source])))
         self.sampled[source] += sorted(new, key=is_first)  # a header is the last resort as an example
         return bool(new)
 
-    def _survey(self, nodes: Sequence[Node], numbers: Iterable[int], is_of_sample: bool = True) -> Outcome:
-        outcome = self._replay.survey(dict.fromkeys(itertools.chain(self.choice.numbers, numbers)), nodes)
-        if is_of_sample:
-            self._surveys |= dict.fromkeys(outcome.run.rows, outcome)
-            self.crashes |= {node: each for node, each in outcome.run.crashes.items() if node in self._replay.direct}
-        return outcome
+    def _survey(self, nodes: Sequence[Node], numbers: Iterable[int]) -> Outcome:
+        return self._replay.survey(dict.fromkeys(itertools.chain(self.choice.numbers, numbers)), nodes)
 
     def _cover(self, survey: Outcome) -> None:
         """The last operators go first, since what reaches them shows much of the others on its way."""
@@ -139,20 +151,26 @@ class Search:
                     yield some
 
     def _invent(self, case: Case, front: Node) -> bool:
-        clues = self._clues(case, front)
-        for base in self._bases(case, front):
+        """Real records come first even here: a join may have a real partner for any of several keys."""
+        clues, inventions = self._clues(case, front), list[list[int]]()
+        for turn, base in enumerate(self._bases(case, front)):
+            if turn >= _BASES and not (inventions and self._may_seek(base)):
+                break
             trials = Trials(self._replay, case, front, base, clues)
-            inventions = trials.inventions(min(self._sample // 8 + 50, self._trials_left), self._may_go_on)
-            for invention in itertools.islice(inventions, 4 * _INVENTIONS):
+            most = min(self._sample // 8 + 50, self._trials_left)
+            for invention in itertools.islice(trials.inventions(most, self._may_go_on), _INVENTIONS):
+                inventions.append(invention.numbers)
                 self._seek(invention)
-                if self.choice.lacks(case):
-                    self.choice.offer([invention.numbers])
                 if not self.choice.lacks(case):
+                    return True
+                if turn:
                     break
             self._trials_left = max(self._trials_left - trials.count, 50)
-            if not self.choice.lacks(case):
-                return True
-        return False
+        self.choice.offer(inventions[:_CANDIDATES])
+        return not self.choice.lacks(case)
+
+    def _may_seek(self, numbers: Iterable[int]) -> bool:
+        return self._bytes_left > 0 and not all(self._supplies[source_of(each)].is_spent for each in numbers)
 
     def _seek(self, invention: Invention) -> None:
         """What a made-up record needed says what to look for in the rest of the input."""
@@ -165,26 +183,26 @@ class Search:
             self._bytes_left -= read
             if placed:
                 self._found += self._replay.real(source, placed)
-                others = [each for each in invention.numbers if source_of(each) != source]
-                known = (numbers[: self._sample] for numbers in self.sampled.values())
-                nodes = self._replay.upstream(case.node.id for case in self._lacking())
-                self._cover(self._survey(nodes, itertools.chain(self._found, others, *known), is_of_sample=False))
+                others = [each for each in invention.numbers if not is_made_up(each)]
+                self._finds = self._survey(list(self._replay.nodes.values()), [*self._found[-1_000:], *others])
+                self._cover(self._finds)
 
     def _bases(self, case: Case, front: Node) -> Iterator[list[int]]:
         """Few records that reach each input. The larger side comes first, as the likelier to hold any key."""
         needed = [front.inputs[case.side]] if case.side is not None and front is case.node else front.inputs
         sides = sorted(needed, key=lambda each: -len(self._surveys[each].run.rows[each]))
-        for base in itertools.islice(zip(*map(self._reaching, sides), strict=False), _BASES):
-            yield list(dict.fromkeys(itertools.chain(*base)))
+        reaching = [self._reaching(side, _KEYS if len(sides) > 1 else _BASES) for side in sides]
+        for turn in range(max(map(len, reaching)) if reaching and all(reaching) else 0):
+            yield list(dict.fromkeys(itertools.chain(*(each[turn % len(each)] for each in reaching))))
 
-    def _reaching(self, node: int) -> Iterator[list[int]]:
-        """One from the choice and one from the sample, or as many from either."""
-        found = []
-        for outcome, turn in itertools.product(self._outcomes(node), range(_BASES)):
-            for row in outcome.run.rows[node][turn : turn + 1]:
-                if numbers := self.choice.least(gives(self._replay.nodes[node]), outcome.inputs([row])):
-                    found.append((any(map(is_first, numbers)), turn, numbers))
-        return itertools.cycle(numbers for _, _, numbers in sorted(found, key=lambda each: each[:2]))
+    def _reaching(self, node: int, count: int) -> list[list[int]]:
+        """The choice, the finds and the sample take turns."""
+        found, case, outcomes = dict[tuple[int, ...], None](), gives(self._replay.nodes[node]), self._outcomes(node)
+        for turn, outcome in itertools.product(range(count), outcomes):
+            for row in outcome.run.rows[node][turn : turn + 1] if len(found) < count and self._may_go_on() else ():
+                if numbers := self.choice.least(case, outcome.inputs([row]), thoroughly=not found):
+                    found[tuple(numbers)] = None
+        return sorted(map(list, found), key=lambda numbers: any(map(is_first, numbers)))
 
     def _clues(self, case: Case, front: Node) -> Clues:
         def constants(nodes: Iterable[Node]) -> Iterator[object]:

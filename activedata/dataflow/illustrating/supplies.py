@@ -149,7 +149,7 @@ class Streamed(Supply):
         found, read = list[Placed](), 0
         for position, record in self._starts(most_bytes // _LINE_COST):
             read += _LINE_COST
-            if text in str(record):
+            if text in f"\n{record}":
                 found.append((position, record))
                 if len(found) == _HITS:
                     break

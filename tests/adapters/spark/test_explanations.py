@@ -121,3 +121,29 @@ def test_a_function_of_dataframes_is_minimized_by_rerunning_it(spark):
 
     [few] = minimize([readings], ranges, lambda result: any(row[1] > 100 for row in result.collect()))
     assert [tuple(row) for row in few.collect()] == [(1, 900)]
+
+
+def test_a_job_is_illustrated_with_a_table_for_each_call(ad, sc, tmp_path):
+    (file := tmp_path / "visits.csv").write_text("".join(f"u{n % 50},p{n % 7},200\n" for n in range(500)))
+    seen, ranks = sc.accumulator(0), sc.broadcast({"p3": 0.9})
+
+    def fields(line):
+        seen.add(1)
+        return line.split(",")
+
+    with Job(ad, sc, "visits") as job:
+        good = job.text_file(file).map(fields).filter(lambda f: int(f[2]) == 418 and f[1] in ranks.value)
+        ages = job.watch(sc.parallelize([(f"u{n}", n) for n in range(50)], 2))
+        found = good.keyBy(lambda f: f[0]).join(ages).keys().distinct().illustrate()
+    kinds = ["source", "map", "filter", "source", "keyBy", "join", "keys", "distinct"]
+    assert ([table.kind for table in found.tables], found.measures.completeness, seen.value) == (kinds, 1, 0)
+    assert [row.is_synthetic for row in found.tables[-1].rows] == [True]
+
+
+def test_an_illustration_is_redacted_and_starts_after_what_only_spark_can_run(ad, sc):
+    with Job(ad, sc, "secrets", redact=True) as job:
+        words = job.watch(sc.parallelize(["secret", "secret", "top secret"], 1)).mapPartitions(sorted)
+        found = words.sortBy(len, ascending=False, numPartitions=1).map(len).illustrate()
+    assert [table.kind for table in found.tables] == ["mapPartitions", "sortBy", "map"]
+    assert [table.records for table in found.tables] == [["<str>"], ["<str>"], ["<int>"]]
+    assert "mapPartitions" in next(iter(found.left_out))
