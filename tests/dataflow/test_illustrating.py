@@ -3,6 +3,7 @@
 import dataclasses
 import gzip
 import hashlib
+import itertools
 import json
 import random
 import re
@@ -165,6 +166,11 @@ def test_a_join_that_multiplies_is_bounded():
     cubed = same.join(same).join(same)
     found = illustrate(sample=1_000, cubed=cubed, none=cubed.filter(lambda pair: pair is None))
     assert len(found["cubed"].rows) == 1
+
+
+def test_a_function_that_never_stops_giving_is_cut_off():
+    [unreached] = illustrate(10, endless=source([1]).flat_map(itertools.count)).unreached
+    assert "makes over 200,000 records" in unreached.reason
 
 
 def test_a_rare_line_and_its_partner_are_found_far_beyond_the_sample(tmp_path):

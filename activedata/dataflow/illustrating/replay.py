@@ -59,6 +59,8 @@ class Replay:
         self._most, self._rows, self._serial = most, dict[int, Row](), itertools.count()
         self._made: dict[int, dict[int, list[Row] | Exception]] = {}
         """Of operators that see only single input records: what became of each row, by its identity."""
+        self.overflowed: set[int] = set()
+        """The operators that have given more than `most`."""
         self.direct: set[int] = set()
         """Those operators, and the sources."""
         for node in nodes:
@@ -121,6 +123,7 @@ class Replay:
                 rows = list(itertools.islice(made, self._most + 1))
             self.work += 1 + max(len(rows), sum(len(done.rows[each]) for each in node.inputs))
             if len(rows) > self._most and not is_survey:
+                self.overflowed.add(node.id)
                 raise TooLarge(node.title)
             done.rows[node.id] = rows
         return outcome

@@ -160,7 +160,9 @@ class _Teller:
             return f"{front.title} has no records.", ()
         if case in self._search.oversized:
             return f"The sample has one, but no {MOST_RECORDS} of its records were found to give it.", ()
-        nodes = reversed(self._replay.upstream([front.id]))
+        nodes = self._replay.upstream([front.id])[::-1]
+        if prolific := next((node for node in nodes if node.id in self._replay.overflowed), None):
+            return f"{prolific.title} makes over {_MOST_ROWS:,} records of those that were tried.", ()
         names = tuple(dict.fromkeys(name for node in nodes for name in Reading(node.functions).functions))[:_NAMED]
         told = "No record that was read or made up " + (
             "gives one." if front is case.node else f"gets past {front.title}."
