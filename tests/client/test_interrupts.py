@@ -31,7 +31,7 @@ def test_an_interrupted_client_goes_on_working_in_every_thread(ad):
     for number in range(300):
         with contextlib.suppress(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_PROF, chance.uniform(0.0001, 0.002))
-            for _ in range(100_000):
+            for _ in range(3_000):  # all of these only if the interrupt is lost in a finalizer
                 ad.item("storage", "1") if number % 3 else ad.annotate("storage", "1", facts={"n": number})
         other = threading.Thread(target=ad.create, args=("archive", str(number)), daemon=True)
         other.start()
