@@ -24,6 +24,8 @@ _PARSER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _HINTS = {
     r"\blambda\b": LAMBDA,
     r"^ *\t": "Indent with spaces, not tabs.",
+    r"\xa0": "It has a no-break space. Type a plain one.",
+    r"^```": "Remove the line of backticks.",
     r"[{\[].*\$\{": 'Between braces or brackets, a parameter needs quotes: "${name}".',
     r": +[*&%@`|>,]|: .*: |: +[:-]\s*$": "If the value is text, put it in quotes.",
 }
