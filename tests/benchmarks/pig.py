@@ -15,7 +15,7 @@ from activedata import flows
 from tests.benchmarks.embedded import Stopwatch
 from tests.spark import session
 
-VISITS, USERS, PAGES = 1_000_000, 20_000, 50_000
+VISITS, USERS, PAGES = 800_000, 20_000, 50_000
 ROUNDS = 3
 
 FUNCTIONS = """
