@@ -144,7 +144,8 @@ class Collection:
 
 
 def _shuffled(make: Callable[[], Iterable[Any]]) -> Collection:
-    return Collection(1, lambda _: make()).persist()
+    """It is made now, so that a long chain of shuffles is no deep stack."""
+    return Collection.ctx.parallelize(make())
 
 
 @contextlib.contextmanager

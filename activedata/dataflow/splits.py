@@ -64,7 +64,7 @@ class Source:
         self.size: int = rdd.getNumPartitions()
         self.counts: dict[int, int] = {}
         self.split: Split = functools.cache(split) if split else lambda partition: (None, partition)
-        self._is_text = is_text
+        self.is_text = is_text
         self._lines: dict[str, Lines | None] = {}
 
     @property
@@ -78,7 +78,7 @@ class Source:
         """Its file, if this process can read that and finds as many lines in it as the engine did."""
         if (file := self.split(partition)[0]) is not None and file not in self._lines:
             counts = [self.counts.get(each) for each in range(self.size) if self.split(each)[0] == file]
-            if None in counts or not self._is_text:
+            if None in counts or not self.is_text:
                 return None
             self._lines[file] = Lines.of(file, sum(filter(None, counts)))
         return self._lines.get(file or "")

@@ -25,12 +25,10 @@ from activedata.dataflow.rows import in_order
 from activedata.dataflow.session import Session
 from activedata.flows import engines
 from activedata.flows.flow import Block, Flow, Show, Write
-from activedata.flows.model import BLOCK, FAILED, FINISHED, REUSED, SKIPPED
+from activedata.flows.model import FAILED, FINISHED, REUSED, SKIPPED
 from activedata.flows.outputs import Outputs, is_within, place
-from activedata.flows.report import FlowFailed, Outcome, Report
-from activedata.net.text import storable
-
-_TRANSITIONS = {FINISHED: "finish", FAILED: "fail", REUSED: "reuse", SKIPPED: "skip"}
+from activedata.flows.progress import Progress
+from activedata.flows.report import FlowFailed, Report
 
 
 def run(
@@ -86,7 +84,8 @@ class _Runner:
         self._binding, self._operators, self._hooks = engines.Binding(job), flow.operators(), flow.hooks
         self._wants_results = bool(self._hooks.after_block or self._hooks.after_graph)
         self._is_stepwise = timings or self._wants_results or bool(self._hooks.before_block)
-        self._outcomes: dict[Block, Outcome] = {}
+        self._progress = Progress(job.ad, flow, record.ref)
+        self._outcomes, self._end = self._progress.outcomes, self._progress.end
         self._results: dict[str, Any] = {}
         self._stamps: dict[Block, dict[str, Stamp]] = {}
         self._written: list[str] = []
@@ -94,20 +93,14 @@ class _Runner:
         self._feeding = {each for block in flow.blocks if block.is_target for each in block.inputs}
 
     def run(self) -> Report:
-        ad, job, blocks = self._job.ad, self._job, self._flow.blocks
-        if BLOCK.name not in ad.models():
-            ad.register(BLOCK)
-        with ad.batch() as batch:
-            for block in blocks:
-                texts = {"flow": self._flow.name, "name": block.name, "kind": block.kind, "site": str(block.site)}
-                facts = {name: storable(text, 1_000) for name, text in texts.items()}
-                batch.create(BLOCK.name, self._id(block), facts=facts, part_of=[self._record.ref])
+        job, blocks = self._job, self._flow.blocks
         try:
             _call(self._hooks.before_graph, self._flow)
             for target in (block for block in blocks if block.is_target):
                 self._reach(target)
         finally:
             self._end([block for block in blocks if block not in self._outcomes], SKIPPED)
+            self._progress.send()
         _call(self._hooks.after_graph, self._results)
         outcomes = [self._outcomes[block] for block in blocks]
         return Report(job.id, outcomes, self._written, job.counts, job.suspects, job.skipped, job.culprits)
@@ -131,9 +124,7 @@ class _Runner:
         try:
             for each in step:
                 self._read(each)
-            with self._job.ad.batch() as batch:
-                for each in step:
-                    batch.publish(f"{BLOCK.name}.start", self._id(each))
+            self._progress.start(step)
             _call(self._hooks.before_block, block)
             began = time.perf_counter()
             with self._job.acting():
@@ -155,7 +146,10 @@ class _Runner:
         for operator in self._operators[block]:
             if operator.kind == plan.OPAQUE:
                 lowering.boundary(self._binding[operator])
-        for port, output in block.outputs.items() if wanted or self._is_stepwise or not block.is_pure else ():
+        for port, output in block.outputs.items():
+            is_due = (self._is_stepwise or not block.is_pure) and output.rows.operator.kind != plan.OPAQUE
+            if not (wanted or is_due):
+                continue
             self._binding.keep(output.rows.operator)
             rdd = lowering.plain(self._binding[output.rows.operator])
             if wanted:
@@ -220,6 +214,7 @@ class _Runner:
         if self._wants_results:
             values = {port: each[0] if block.outputs[port].is_value else each for port, each in records.items()}
             self._results[block.name] = results = block.present(values)
+            self._progress.send()
             _call(self._hooks.after_block, block, results)
 
     def _read(self, block: Block) -> dict[str, Stamp]:
@@ -243,21 +238,10 @@ class _Runner:
             told = str(error)
         else:
             told = f"{owner.name} at {owner.site} failed: {_cause(error)}"
-        self._end([step[-1] if owner in self._outcomes else owner], FAILED, error=storable(told, 4_000))
+        self._end([step[-1] if owner in self._outcomes else owner], FAILED, error=told)
         if culprit is None and isinstance(error, ActiveDataError | BrokenPipeError):
             raise error
         raise FlowFailed(told, owner.name, culprit) from error
-
-    def _end(self, blocks: Sequence[Block], place: str, seconds: float | None = None, **facts: Any) -> None:
-        """The seconds are the last one's."""
-        with self._job.ad.batch() as batch:
-            for block in blocks:
-                own = seconds if block is blocks[-1] else None
-                self._outcomes[block] = Outcome(block.name, block.kind, place, own)
-                batch.publish(f"{BLOCK.name}.{_TRANSITIONS[place]}", self._id(block), facts={"seconds": own, **facts})
-
-    def _id(self, block: Block) -> str:
-        return f"{self._record.id}/{storable(block.name, 4_000)}"
 
 
 def _exhaust(records: Iterable[Any]) -> list[Any]:

@@ -77,6 +77,11 @@ class Catalog:
         self.counters = [name for name, steps in self.automatic.items() if any(step.counts_others for step in steps)]
         """Those of them for which that can be so where comparing the items tells nothing."""
 
+    @functools.cached_property
+    def texts(self) -> tuple[tuple[str, str], ...]:
+        """Each model's name, with its JSON."""
+        return tuple((name, notation.to_json(net.model)) for name, net in self.nets.items())
+
     @classmethod
     def from_json(cls, definitions: Iterable[tuple[str, str]]) -> Catalog:
         return cls(notation.from_json(name, text) for name, text in definitions)

@@ -163,7 +163,7 @@ class Service:
 
     @_reads
     def models(self) -> list[tuple[str, str]]:
-        return [(name, notation.to_json(net.model)) for name, net in self.ledger.catalog.nets.items()]
+        return list(self.ledger.catalog.texts)
 
     @_reads
     def item(self, ref: VersionRef) -> Version:

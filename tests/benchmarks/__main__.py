@@ -23,6 +23,8 @@ from tests.benchmarks import (
     drawing,
     embedded,
     forecasts,
+    illustrating,
+    pig,
     postgres,
     profiling,
     provenance,
@@ -30,6 +32,7 @@ from tests.benchmarks import (
     routing,
     spark,
     storm,
+    topologies,
     transfers,
 )
 
@@ -41,6 +44,10 @@ ONCE = {
     embedded.million,
     deployed.failover,
     forecasts.refit,
+    illustrating.quality,
+    illustrating.large_flows,
+    illustrating.large_rdd,
+    pig.against_rdds,
     provenance.traces,
     rerun.many_inputs,
     routing.flights,
@@ -180,6 +187,21 @@ TARGETS = {
     "forecasts": [
         Target("Refit of 424,206 metrics of 60 points", (forecasts.refit, 0), "<", 10, " s"),
         Target("424,206 metrics: peak memory", (forecasts.refit, 1), "<", 1000, " MB"),
+    ],
+    "pig": [
+        Target("Pig on Spark: a filter and totals", (pig.against_rdds, 0), "<", 1.1, " x"),
+        Target("Pig on Spark: a function, a join and means", (pig.against_rdds, 1), "<", 1.1, " x"),
+    ],
+    "topologies": [
+        Target("A topology of one's own blocks adds, on 1 MiB", (topologies.own_blocks, 0), "<", 50, " ms"),
+        Target("The library's word count adds to a plain loop", (topologies.library, 0), "<", 50, " ms"),
+    ],
+    "illustrate": [
+        Target("Examples of ten programs: realism", (illustrating.quality, 0), ">=", 0.8, ""),
+        Target("Examples of ten programs: conciseness", (illustrating.quality, 1), ">=", 0.8, ""),
+        Target("Examples of ten programs: completeness", (illustrating.quality, 2), ">=", 0.95, ""),
+        Target("Example of 1 GB: the slowest of those programs", (illustrating.large_flows, 0), "<", 3, " s"),
+        Target("Example of 1 GB: a watched RDD", illustrating.large_rdd, "<", 3, " s"),
     ],
     "ingest": [
         Target("Ingest, in events", (transfers.ingest, 0), ">=", 0.333, base=embedded.batched),

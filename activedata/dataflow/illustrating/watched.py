@@ -81,7 +81,7 @@ def _supply(job: Session, operator: Operator, sample: int) -> Supply:
         text: Text = operator.options["text"]
         return supplies.of_files(text, text.files(), FURTHER * sample)
     source = job.lowering.boundary(operator).source if operator.kind == plan.SOURCE else None
-    files = source.files() if source and source._is_text else []
+    files = source.files() if source and source.is_text else []
     if files and all(os.path.isfile(file) and not file.endswith(_FOR_THE_ENGINE) for file in files):
         return supplies.of_files(Text(files[0]), files, FURTHER * sample, errors="replace")
     aside = plan.twin(operator, {}, job.queries.functions)[operator]

@@ -6,6 +6,7 @@ checked, and still gives its types to the blocks after it.
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -40,7 +41,11 @@ def port_of(link: Link, built: Mapping[Step, Built], problems: list[Problem]) ->
 
 
 class Builder:
-    def __init__(self, step: Step, catalogue: Catalogue, built: Mapping[Step, Built], problems: list[Problem]) -> None:
+    def __init__(
+        self, step: Step, catalogue: Catalogue, built: Mapping[Step, Built], problems: list[Problem], forks: bool
+    ) -> None:
+        """`forks` says that some block of the topology feeds more than one input."""
+        self._forks = forks
         self._step, self._entry, self._catalogue = step, step.entry, catalogue
         self._built, self._problems = built, problems
         self._converter = arguments.Converter(step.scope.params, catalogue.function)
@@ -154,7 +159,7 @@ class Builder:
         producers = {name: producers[name] for name in interface.inputs if name in producers}
         given = {name: block.outputs[port] for name, (block, port) in producers.items()}
         try:
-            wire = wiring.plan if interface.is_plan else wiring.whole
+            wire = wiring.plan if interface.is_plan else functools.partial(wiring.whole, shares=self._forks)
             outputs, effect = wire(inner, interface, given, step.name, entry.site)
             values = (
                 {name: each.default for name, each in definition.arguments.items()} | args

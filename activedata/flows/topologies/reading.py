@@ -24,8 +24,10 @@ def read(path: str, params: Mapping[str, str]) -> Flow:
     graph, modules = Graph(path, params, problems), Modules(os.path.dirname(path))
     catalogues = {each.file: Catalogue(each, modules, problems) for each in graph.outlines.values()}
     built: dict[Step, Built] = {}
+    feeders = [link.step for step in graph.steps for link in step.links.values() if link]
+    forks = len(set(feeders)) < len(feeders)
     for step in graph.steps:
-        built[step] = Builder(step, catalogues[step.entry.site.file], built, problems).build()
+        built[step] = Builder(step, catalogues[step.entry.site.file], built, problems, forks).build()
     for link in (each for links in graph.exports.values() for each in links):
         port_of(link, built, problems)
     found = hooks(catalogues.values())

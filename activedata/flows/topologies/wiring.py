@@ -41,13 +41,15 @@ def plan(inner: Callable[..., Any], interface: Interface, given: Mapping[str, Ou
     return outputs, None
 
 
-def whole(inner: Callable[..., Any], interface: Interface, given: Mapping[str, Output], name: str, site: Site) -> Wired:
-    """The function will be called once, with its own copy of each input."""
-    ports = interface.outputs
+def whole(
+    inner: Callable[..., Any], interface: Interface, given: Mapping[str, Output], name: str, site: Site, shares: bool
+) -> Wired:
+    """The function will be called once. If it `shares` its inputs with other blocks, it gets its own copy of each."""
+    ports, own_copy = interface.outputs, copied if shares else _same
 
     def call(*lists: list[Any]) -> list[Any]:
         inputs = zip(given.items(), lists, strict=False)
-        made = inner(**{port: copied(records[0] if each.is_value else records) for (port, each), records in inputs})
+        made = inner(**{port: own_copy(records[0] if each.is_value else records) for (port, each), records in inputs})
         outputs = {port: _records(port, each, ports[port]) for port, each in _by_port(made, interface).items()}
         if len(outputs) == 1:
             return next(iter(outputs.values()))
