@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +16,9 @@ from activedata.cli.layout import bold, listed, paragraph
 from activedata.cli.options import json_option, open_client, wants_json
 from activedata.cli.output import answer, emit_json, safe
 from activedata.errors import quote, suggest
+
+if TYPE_CHECKING:
+    from activedata.flows.flow import Flow
 
 _SUFFIXES = {".txt": "text", ".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid", ".mermaid": "mermaid"}
 
@@ -34,13 +37,15 @@ def draw(file: str, params: tuple[str, ...], output: str | None, form: str | Non
     from activedata.flows import drawing
 
     form = choose_format(output, form, _SUFFIXES)
-    text = getattr(drawing, form)(load(file, params))
+    text = getattr(drawing, form)(flow := load(file, params))
     if output is None and wants_json():
         emit_json({"format": form, "drawing": text})
         return
     if output is not None and os.path.exists(output):
         if os.path.samefile(file, output):
             raise InvalidInput(f"{quote(output)} is the flow itself. Write to another file.")
+        if os.path.realpath(output) in map(os.path.realpath, _files_of(flow)):
+            raise InvalidInput(f"The flow reads {quote(output)}. Write to another file.")
         with contextlib.suppress(InvalidStore):
             spare_store(open_client(), output)
     write([text], output)
@@ -66,12 +71,25 @@ def blocks(words: tuple[str, ...]) -> None:
         raise InvalidInput(f"There is no block {quote(unknown)}.{suggest(unknown, found)}")
     for index, name in enumerate(names or found):
         module, definition = found[name]
-        record = {"block": name, "module": module, **definition.described()}
+        try:
+            record = {"block": name, "module": module, **definition.described()}
+        except InvalidInput as error:
+            raise InvalidInput(f"{name} of {module}: {error}") from None
         if wants_json():
             emit_json(record)
         else:
             click.echo("\n" * bool(index), nl=False)
             _show(record)
+
+
+def _files_of(flow: Flow) -> Iterable[str]:
+    """Its modules, its sub-topologies, and the data that is there."""
+    yield from (each.__file__ for each in flow.modules if each.__file__)
+    for block in flow.blocks:
+        yield block.site.file
+        for text in flow.texts(block):
+            with contextlib.suppress(InvalidInput):
+                yield from text.files()
 
 
 def _show(record: dict[str, Any]) -> None:

@@ -26,6 +26,9 @@ def _is_http(url: str) -> bool:
 
 File = Annotated[str, Check(lambda path: path and "\0" not in path and "://" not in path, "a path on this machine")]
 Encoding = Annotated[str, Check(_extends_ascii, "an encoding that extends ASCII, such as utf-8 or latin-1")]
+_Plain = Annotated[
+    File, Check(lambda path: not path.endswith((".gz", ".bz2")), "a name for text that is not compressed")
+]
 _Url = Annotated[str, Check(_is_http, "a URL that starts with https:// or http://")]
 _Seconds = Annotated[float, Check(lambda seconds: 0 < seconds <= 86_400, "above 0, and at most 86,400")]
 
@@ -65,7 +68,7 @@ def read_http(
 
 
 @block
-def write_lines(filename: File) -> Callable[..., Any]:
+def write_lines(filename: _Plain) -> Callable[..., Any]:
     """Writes a line for each record."""
 
     def inner(data: Rows[Any]) -> Write:
@@ -75,7 +78,7 @@ def write_lines(filename: File) -> Callable[..., Any]:
 
 
 @block
-def write_line(filename: File) -> Callable[..., Any]:
+def write_line(filename: _Plain) -> Callable[..., Any]:
     """Writes one value as a line."""
 
     def inner(data: Value[Any]) -> Write:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 from activedata.dataflow.rows import Rows
-from activedata.flows.blocks.functions import Count, Positive, T, U, elements, pair, same, second
+from activedata.flows.blocks.functions import Count, Positive, T, U, elements, pair, same, second, steady
 from activedata.flows.topologies.declaring import Check, Either, Value, block
 
 _Separator = Annotated[
@@ -56,11 +56,11 @@ def filter_(contains: str | None = None, func: Callable[[T], Any] | None = None)
     if (contains is None) == (func is None):
         raise ValueError('Give either "contains" or "func".')
 
-    def inner(data: Rows[T]) -> Rows[T]:
+    def inner(data: Rows[T | None]) -> Rows[T]:
         if contains is not None:
-            return data.filter(lambda record: contains in str(record), constants=(contains,))
+            return kept(data, lambda record: contains in str(record), (contains,))
         assert func is not None
-        return data.filter(func, constants=constants(func))
+        return kept(data, func, constants(func))
 
     return inner
 
@@ -110,7 +110,7 @@ def flatMap(func: Callable[[T], Iterable[U]]) -> Callable[..., Any]:
     """All that a function gives for each record."""
 
     def inner(data: Rows[T]) -> Rows[U]:
-        return data.flat_map(func)
+        return data.flat_map(steady(func))
 
     return inner
 
@@ -153,6 +153,11 @@ def count() -> Callable[..., Any]:
         return counted(data)
 
     return inner
+
+
+def kept(data: Rows[Any], test: Callable[[Any], Any], turns_on: tuple[Any, ...]) -> Rows[Any]:
+    """A filter is how None is dropped, so its block does not hold that type against the blocks after it."""
+    return data.filter(test, constants=turns_on)
 
 
 def tallied(data: Rows[T]) -> Rows[tuple[T, int]]:

@@ -15,8 +15,8 @@ from activedata.dataflow.local import fresh
 from activedata.dataflow.rows import Rows, in_order
 from activedata.dataflow.texts import Text
 from activedata.flows.blocks.files import Encoding, File
-from activedata.flows.blocks.functions import Count, K, Positive, T, U, V, first, pair, same, second, swap
-from activedata.flows.blocks.lists import constants, counted, tallied
+from activedata.flows.blocks.functions import Count, K, Positive, T, U, V, first, pair, same, second, steady, swap
+from activedata.flows.blocks.lists import constants, counted, kept, tallied
 from activedata.flows.flow import Write
 from activedata.flows.topologies.declaring import Check, Value, block
 
@@ -68,8 +68,8 @@ def spark_map(func: Callable[[T], U]) -> Callable[..., Any]:
 def spark_filter(func: Callable[[T], Any]) -> Callable[..., Any]:
     """The records for which a function is true."""
 
-    def inner(data: Rows[T]) -> Rows[T]:
-        return data.filter(func, constants=constants(func))
+    def inner(data: Rows[T | None]) -> Rows[T]:
+        return kept(data, func, constants(func))
 
     return inner
 
@@ -79,7 +79,7 @@ def spark_flatMap(func: Callable[[T], Iterable[U]]) -> Callable[..., Any]:
     """All that a function gives for each record."""
 
     def inner(data: Rows[T]) -> Rows[U]:
-        return data.flat_map(func)
+        return data.flat_map(steady(func))
 
     return inner
 
@@ -89,7 +89,7 @@ def spark_mapPartitions(func: Callable[[Iterator[T]], Iterable[U]]) -> Callable[
     """All that a function gives for an iterator of the records, which are one partition."""
 
     def inner(data: Rows[T]) -> Rows[U]:
-        return data.whole(lambda records: func(map(fresh, records)))
+        return data.whole(lambda records: steady(func)(map(fresh, records)))
 
     return inner
 

@@ -10,6 +10,7 @@ import pathlib
 import re
 import types
 import typing
+import warnings
 from collections import abc
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -22,6 +23,7 @@ from activedata.flows.topologies.documents import LARGEST, Node
 
 _PARAMETER = re.compile(r"\$(\$?)\{([^{}]*)\}")
 _JSON = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_POSIX_CLASS = re.compile(r"(?<!\\)(\[:(?:alnum|alpha|blank|cntrl|x?digit|graph|lower|print|punct|space|upper):\])")
 _NULLS = ("null", "Null", "NULL", "~")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SCALARS: dict[Any, tuple[Callable[[str], Any], str]] = {
@@ -111,10 +113,7 @@ class Converter:
         if kind is abc.Callable and isinstance(node.value, str):
             return self._function(node.value)
         if kind is re.Pattern and isinstance(node.value, str):
-            try:
-                return re.compile(node.value)
-            except (re.error, OverflowError, RecursionError) as error:
-                raise InvalidInput(f"{node} is no regular expression: {error}.") from None
+            return _pattern(node.value)
         if kind in (abc.Callable, re.Pattern):
             raise _wrong("a function's name" if kind is abc.Callable else "a regular expression, in quotes", node)
         if kind not in _SCALARS:
@@ -180,6 +179,16 @@ def wanted(parameter: inspect.Parameter) -> Any:
     if default is not parameter.empty and callable(default):
         return Callable
     return {str: str, bool: bool, int: int | float, float: float}.get(type(default), Any)
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    if found := _POSIX_CLASS.search(text):  # Python would take it for a set of those letters
+        raise InvalidInput(rf"Python's regular expressions have no {found[1]}. Write a range, or \d, \s or \w.")
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise InvalidInput(f"{quote(text)} is no regular expression: {error}.") from None
 
 
 def _chosen(node: Node, choices: Mapping[str, Any]) -> Any:

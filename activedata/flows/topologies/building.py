@@ -9,17 +9,17 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from activedata import InvalidInput
 from activedata.errors import quote, suggest
-from activedata.flows.blocks.functions import FUNCTIONS
+from activedata.flows.blocks.functions import FUNCTIONS, T
 from activedata.flows.flow import Block, Output, Problem
 from activedata.flows.topologies import arguments, datatypes, wiring
 from activedata.flows.topologies.catalogue import LIBRARY, Catalogue, UnknownName
 from activedata.flows.topologies.datatypes import ANY, Bound, Type
-from activedata.flows.topologies.definitions import Definition, Interface, called, signature
+from activedata.flows.topologies.definitions import RECORDS, Definition, Interface, called, signature
 from activedata.flows.topologies.expansion import Link, Step, only
 
 
@@ -45,7 +45,8 @@ class Builder:
         self, step: Step, catalogue: Catalogue, built: Mapping[Step, Built], problems: list[Problem], forks: bool
     ) -> None:
         """`forks` says that some block of the topology feeds more than one input."""
-        self._forks = forks
+        self._shares = forks
+        """Whether a change to an input could show elsewhere. After a join, even two records hold one object."""
         self._step, self._entry, self._catalogue = step, step.entry, catalogue
         self._built, self._problems = built, problems
         self._converter = arguments.Converter(step.scope.params, catalogue.function)
@@ -102,7 +103,7 @@ class Builder:
     def _inner(self, definition: Definition, args: dict[str, Any]) -> Callable[..., Any] | None:
         try:
             inner: Callable[..., Any] = definition.function(**args)
-        except Exception as error:  # noqa: BLE001 - it is the user's
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - it is the user's
             self._report(self._entry.site.line, f"{self._entry.kind} refuses its arguments: {_told(error)}")
             return None
         if not callable(inner):
@@ -126,7 +127,9 @@ class Builder:
         for name, port in interface.inputs.items():
             step, output = sources.get(name, (None, ""))
             given = (self._built[step].types or {})[output] if step else ANY
-            if name in nodes and not datatypes.fits(given, port.type, self._bound) and step:
+            self._shares |= not datatypes.is_immutable(datatypes.element(given) if given.kind is list else given)
+            taken = datatypes.as_records(given) if port.form == RECORDS else given
+            if name in nodes and not datatypes.fits(taken, port.type, self._bound) and step:
                 wanted = datatypes.filled(port.type, {})
                 message = f"{name} of {self._step.name} takes {wanted}, and {step.name}.{output} gives {given}."
                 self._report(nodes[name].line, message)
@@ -159,7 +162,7 @@ class Builder:
         producers = {name: producers[name] for name in interface.inputs if name in producers}
         given = {name: block.outputs[port] for name, (block, port) in producers.items()}
         try:
-            wire = wiring.plan if interface.is_plan else functools.partial(wiring.whole, shares=self._forks)
+            wire = wiring.plan if interface.is_plan else functools.partial(wiring.whole, shares=self._shares)
             outputs, effect = wire(inner, interface, given, step.name, entry.site)
             values = (
                 {name: each.default for name, each in definition.arguments.items()} | args
@@ -167,7 +170,7 @@ class Builder:
                 else {}
             )
             reads, writes = (tuple(_paths(names, values)) for names in (declared.reads, declared.writes))
-        except Exception as error:  # noqa: BLE001 - it is the user's
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - it is the user's
             self._report(entry.site.line, f"{entry.kind} cannot be built: {_told(error)}")
             return None
         if interface.outputs and not outputs:
@@ -212,6 +215,8 @@ class Builder:
 
 def _shape(function: Callable[..., Any], count: int) -> tuple[list[Type], Type] | None:
     """What it takes and returns, or None if it cannot be called with that many arguments."""
+    if function in (max, min) and count == 1:
+        return called(Callable[[Iterable[T]], T])  # type: ignore[valid-type]
     if known := next((called(annotation) for each, annotation in FUNCTIONS.values() if each is function), None):
         return known if len(known[0]) == count else None
     try:
@@ -246,6 +251,6 @@ def _paths(names: tuple[str, ...], values: Mapping[str, Any]) -> Iterator[str]:
         yield from map(str, [value] if isinstance(value, str | os.PathLike) else value)
 
 
-def _told(error: Exception) -> str:
+def _told(error: BaseException) -> str:
     is_plain = isinstance(error, InvalidInput | ValueError) and str(error)
     return str(error) if is_plain else f"{type(error).__name__}: {error}".removesuffix(": ")

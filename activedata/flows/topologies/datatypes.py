@@ -9,12 +9,13 @@ from __future__ import annotations
 import inspect
 import types
 import typing
-from collections import abc
+from collections import abc, deque
 from typing import Any, NamedTuple, TypeVar
 
 from activedata.dataflow.rows import Rows
 
 _UNION = typing.Union
+_COLLECTIONS = (tuple, set, frozenset, deque, abc.Set, abc.MutableSequence, abc.KeysView, abc.ValuesView, abc.ItemsView)
 _LARGEST = 200
 """Parts in a type. Each block of a chain may double them, so a larger one is forgotten."""
 
@@ -53,6 +54,8 @@ def of(annotation: Any) -> Type:
     kind = origin or annotation
     if not isinstance(kind, type) or kind in (Any, object, inspect.Parameter.empty):
         return ANY
+    if origin is abc.ItemsView and parts:
+        return Type(origin, (Type(tuple, tuple(map(of, parts))),))
     if origin is abc.Callable or typing.is_typeddict(kind):
         return Type(origin if origin is abc.Callable else dict)
     return Type(list if kind is Rows else kind, tuple(map(of, parts)))
@@ -73,8 +76,11 @@ def fits(given: Type, wanted: Type, bound: Bound) -> bool:
     if given.kind is _UNION:
         return all(fits(each, wanted, bound) for each in given.parts)
     if wanted.kind is _UNION:
-        chosen = next((each for each in wanted.parts if fits(given, each, dict(bound))), None)
+        choices = sorted(wanted.parts, key=lambda each: isinstance(each.kind, TypeVar))
+        chosen = next((each for each in choices if fits(given, each, dict(bound))), None)
         return chosen is not None and fits(given, chosen, bound)
+    if given.kind is list and wanted.kind is tuple and len(wanted.parts) == 2 and _MORE not in wanted.parts:
+        given = Type(tuple, (element(given), _MORE))  # a line that was split in two is a pair, as in Spark
     if not _is_kind_of(given.kind, wanted.kind):
         return False
     pairs = _paired(given, wanted)
@@ -91,6 +97,21 @@ def filled(generic: Type, bound: Bound) -> Type:
 
 def element(collection: Type) -> Type:
     return collection.parts[0] if collection.parts else ANY
+
+
+def as_records(given: Type) -> Type:
+    """What an input of `Rows` makes of a value: any collection but text or a mapping gives its elements."""
+    if given.kind is _UNION:
+        return union(*map(as_records, given.parts))
+    if given.kind not in _COLLECTIONS:
+        return given
+    return Type(list, (union(*(part for part in given.parts if part != _MORE)) if given.parts else ANY,))
+
+
+def is_immutable(given: Type) -> bool:
+    if given.kind in (tuple, _UNION):
+        return bool(given.parts) and all(map(is_immutable, given.parts))
+    return given.kind in (str, bytes, int, float, bool, types.NoneType, ...)
 
 
 def _is_kind_of(given: type, wanted: type) -> bool:

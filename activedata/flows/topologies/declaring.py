@@ -14,7 +14,8 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _BLOCK, _HOOKS = "__activedata_block__", "__activedata_hooks__"
-_OUTPUT = re.compile(r"^\s*:output (?:[^:\n]* )?(\w+):", re.MULTILINE)
+_OUTPUT = re.compile(r"^\s*:output (?:([^:\n]*) )?(\w+):", re.MULTILINE)
+_KINDS = {kind.__name__: kind for kind in (bool, int, float, str, list, set, tuple, dict)}
 
 VALUE, EITHER = "value", "either"
 Value: TypeAlias = Annotated[Rows[T], VALUE]
@@ -110,7 +111,7 @@ def block(
     def mark(marked: F) -> F:
         if not callable(marked):
             raise TypeError(f"@block takes keywords, as in @block(name={marked!r}).")
-        named = outputs or _OUTPUT.findall(marked.__doc__ or "")
+        named = outputs or _documented(marked.__doc__ or "")
         ports = dict(named) if isinstance(named, Mapping) else dict.fromkeys(named, ...)
         purity = False if writes else pure
         setattr(marked, _BLOCK, Declaration(name or marked.__name__, purity, tuple(reads), tuple(writes), ports))
@@ -147,6 +148,14 @@ def declaration(member: object) -> Declaration | None:
 def moments(member: object) -> tuple[str, ...]:
     """The fields of `Hooks` that it belongs in."""
     return _mark(member, _HOOKS) or ()
+
+
+def _documented(docstring: str) -> dict[str, Any]:
+    """The return annotation speaks for all outputs. So if their lines give different types, each has its own kind."""
+    said = {name: kind.strip() for kind, name in _OUTPUT.findall(docstring)}
+    if len({*said.values()} - {""}) < 2:
+        return dict.fromkeys(said, ...)
+    return {name: _KINDS.get(kind.partition("[")[0].lower(), Any) for name, kind in said.items()}
 
 
 def _hook(function: F, moment: str) -> F:

@@ -67,6 +67,14 @@ class Definition:
         is_plan = any(planned) or returned in (Text, Show, Write) or any(map(_form, outputs.values()))
         if is_plan and not all(planned):
             raise InvalidInput("A block that takes or gives Rows must take Rows for every input.")
+        if is_plan and returned is None and not outputs:
+            raise InvalidInput(
+                "A block that takes Rows only describes work, so it must give Rows. Take a list instead."
+            )
+        if inspect.iscoroutinefunction(inner) or inspect.isasyncgenfunction(inner):
+            raise InvalidInput("Its inner function cannot be async. Call asyncio.run inside a plain one.")
+        if inspect.isgeneratorfunction(inner) and not outputs:
+            raise InvalidInput("Its inner function yields and has no output, so it would never run.")
         inputs = {name: _input(each) for name, each in parameters.items()}
         return Interface(inputs, {name: _output(each, is_plan) for name, each in outputs.items()}, is_plan)
 

@@ -73,7 +73,7 @@ class Graph:
         """What each use of a sub-topology gives."""
         for step in self.exports:
             self._check_bindings(step)
-        self._mark_last()
+        self._mark_last(self.top)
         self.steps = list(self._ordered())
 
     def _expand(
@@ -181,8 +181,11 @@ class Graph:
             message = f"{entry.kind} has no input {quote(name)}.{suggest(name, wanted)}"
             self._report(step.scope, entry.inputs[name], message)
 
-    def _mark_last(self) -> None:
-        for step in (each for each in self.top.steps.values() if each not in self.top.used):
+    def _mark_last(self, scope: Scope) -> None:
+        """A sub-topology with no `bind_out` has the last blocks that it would have by itself."""
+        for step in (each for each in scope.steps.values() if each not in scope.used):
+            if step.inner and not step.entry.outputs:
+                self._mark_last(step.inner)
             for last in [link.step for link in self.exports[step]] if step.inner else [step]:
                 last.is_last = True
 

@@ -44,7 +44,7 @@ def plan(inner: Callable[..., Any], interface: Interface, given: Mapping[str, Ou
 def whole(
     inner: Callable[..., Any], interface: Interface, given: Mapping[str, Output], name: str, site: Site, shares: bool
 ) -> Wired:
-    """The function will be called once. If it `shares` its inputs with other blocks, it gets its own copy of each."""
+    """The function will be called once. If it `shares` any part of its inputs, it gets its own copy of each."""
     ports, own_copy = interface.outputs, copied if shares else _same
 
     def call(*lists: list[Any]) -> list[Any]:

@@ -208,3 +208,52 @@ def test_mistakes_in_a_module(desk):
         "job.yml:5: mixed: A block that takes or gives Rows must take Rows for every input.",
         "job.yml:6: plain is a function, not a block. Mark it with @block, or give it to map_list.",
     ]
+
+
+IDIOMS = """
+def parse(line: str) -> Optional[int]: return int(line) if line.isdigit() else None
+def known(number: Optional[int]) -> bool: return number is not None
+def double(number: int) -> int: return 2 * number
+def entries(line: str) -> ItemsView[str, int]: return {line: 1}.items()
+
+@block
+def different():
+    def inner(data: list[str]) -> set[str]: return set(data)
+    return inner
+
+@block
+def frozen():
+    def inner(data: list[str]) -> tuple[str, ...]: return tuple(data)
+    return inner
+"""
+
+
+@pytest.mark.parametrize(
+    ("lines", "blocks", "printed"),
+    [
+        ("1x2", ["map_list func: parse", "filter func: known", "map_list func: double"], ["2", "4"]),
+        ("1x2", ["map_list func: parse", "spark_filter func: known", "map_list func: double"], ["2", "4"]),
+        (["a x", "a y"], ["map_list func: words", "spark_groupByKey"], ["('a', ['x', 'y'])"]),
+        (["a x"], ["map_list func: words", "map_list func: max"], ["x"]),
+        ("aa", ["flatMap func: entries", "spark_add"], ["('a', 2)"]),
+        ("bab", ["different", "map_list func: upper"], ["A", "B"]),
+        ("bab", ["frozen", "count"], ["3"]),
+    ],
+)
+def test_common_idioms_are_sound(desk, lines, blocks, printed):
+    assert desk.chain(lines, *blocks, module=IDIOMS) == printed
+
+
+@pytest.mark.parametrize(
+    ("blocks", "told"),
+    [
+        (["map_list func: parse", "map_list func: double"], r"takes int, and is given int \| None"),
+        (["map_list func: parse", "filter func: known", "map_list func: upper"], "takes str, and is given int"),
+        (["different", "map_list func: double"], "takes int, and is given str"),
+        (["grep pattern: '[[:digit:]]+'"], r"have no \[:digit:\]"),
+        (["write_lines filename: out.gz", None], "not compressed"),
+    ],
+)
+def test_their_mistakes_are_not(desk, blocks, told):
+    with pytest.raises(flows.InvalidFlow, match=told):
+        desk.chain("1", *blocks, module=IDIOMS)

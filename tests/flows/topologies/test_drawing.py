@@ -88,3 +88,17 @@ def test_blocks_are_listed_with_what_they_take_and_give(desk, shell):
 def test_the_manual_names_every_block():
     manual = (Path(__file__).parents[3] / "docs/topologies.md").read_text()
     assert [name for name in LIBRARY if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize("output", ["in.txt", "own.py", "part.yml"])
+def test_a_drawing_replaces_nothing_that_the_flow_reads(desk, shell, output):
+    desk.file("in.txt", "a\n")
+    desk.file("part.yml", "name: part\n---\n- {block: cat, name: c, args: {filename: in.txt}}")
+    file, before = desk.topology("- {topology: part, name: p}", ""), Path(output).read_text()
+    assert "The flow reads" in shell("flow", "draw", file, "-o", output, "--format", "text", status=2).stderr
+    assert Path(output).read_text() == before
+
+
+def test_a_block_that_cannot_be_listed_is_named(desk, shell):
+    file = desk.topology("- {block: odd, name: o}", "@block\ndef odd(**options): ...")
+    assert "odd of own.py: " in shell("flow", "blocks", file, "odd", status=2).stderr

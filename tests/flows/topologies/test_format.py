@@ -216,3 +216,10 @@ def test_a_word_count_is_explained_by_its_lines(desk, shell):
 def test_a_file_saved_on_windows(desk):
     Path("job.yml").write_bytes((COUNT_PB + FOO_ERRORS).replace("\n", "\r\n").encode("utf-8-sig"))
     assert desk.run("job.yml") == ["2"]
+
+
+def test_a_sub_topology_with_no_bind_out_prints_its_last_blocks(desk):
+    desk.file("in.txt", "a\nb\n")
+    desk.file("size.yml", "name: size\n---\n- {block: count, name: n, inputs: {data: $inputs.data}}")
+    blocks = "- {block: cat, name: c, args: {filename: in.txt}}\n- {topology: size, name: s, bind_in: {data: c}}"
+    assert desk.run(desk.topology(blocks)) == ["2"]

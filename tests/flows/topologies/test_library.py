@@ -146,3 +146,9 @@ def test_a_fetch_that_goes_wrong(desk, site, rest, told):
 def test_only_http_is_fetched(desk):
     [problem] = desk.problems(desk.topology("- {block: read_http, name: h, args: {url: 'file:job.yml'}}"))
     assert "starts with https://" in problem
+
+
+@pytest.mark.parametrize("kind", ["flatMap", "spark_flatMap", "spark_mapPartitions"])
+def test_a_set_that_a_function_gives_is_sorted(desk, kind):
+    module = "def letters(text): return set(''.join(text))"
+    assert desk.chain(["hgfedcba"], f"{kind} func: letters", module=module) == [*"abcdefgh"]

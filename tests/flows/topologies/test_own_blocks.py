@@ -144,3 +144,51 @@ def test_postponed_annotations(desk):
         'job.yml:5: n of t: It must be a whole number, not "x".',
         "job.yml:5: data of t takes list[int], and c.result gives list[str].",
     ]
+
+
+@pytest.mark.parametrize(
+    ("statement", "told"),
+    [
+        ("def inner(data: Rows[str]) -> None: data.map(print)", "must give Rows"),
+        ("def inner(data) -> None: yield print(data)", "would never run"),
+        ("async def inner(data): print(data)", "cannot be async"),
+        ("raise SystemExit(0)", "refuses its arguments: SystemExit: 0"),
+    ],
+)
+def test_a_block_that_would_silently_do_nothing_is_refused(desk, statement, told):
+    with pytest.raises(flows.InvalidFlow, match=told):
+        desk.chain("a", "b", None, module=f"@block\ndef b():\n    {statement}\n    return inner")
+
+
+def test_outputs_that_the_docstring_gives_different_types(desk):
+    module = '''
+    @block
+    def b():
+        """
+        :output List[str] kept: The first.
+        :output int dropped: How many others there are.
+        """
+        def inner(data) -> ReturnType[List[str]]: return ReturnEntry(kept=data[:1], dropped=len(data) - 1)
+        return inner
+    '''
+    assert desk.chain("abc", "b", None, module=module) == ["kept: a", "dropped: 2"]
+
+
+def test_a_dict_is_not_taken_for_its_keys(desk):
+    with pytest.raises(flows.FlowFailed, match="A list is needed here, not a dict"):
+        desk.chain("a", "b", "head", module="@block\ndef b(): return lambda data: {'a': 1}")
+
+
+def test_records_that_hold_one_object_are_copied_apart(desk):
+    module = """
+    def twice(line): return [{"seen": 0}] * 2
+
+    @block
+    def mark():
+        def inner(data: list) -> list:
+            for record in data:
+                record["seen"] += 1
+            return data
+        return inner
+    """
+    assert desk.chain("a", "flatMap func: twice", "mark", module=module) == ["{'seen': 1}"] * 2
