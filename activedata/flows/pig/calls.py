@@ -15,6 +15,7 @@ from activedata.flows.pig.code import Term
 from activedata.flows.pig.expressions import REST, Scope
 from activedata.flows.pig.functions import BUILTINS, Builtin
 from activedata.flows.pig.grammar import Node, fields_of, parse
+from activedata.flows.pig.paths import path_of
 from activedata.flows.pig.schemas import ANY, BOOLEAN, DOUBLE, NUMBERS, TEXT, Field, Mistake, Type
 from activedata.flows.pig.source import unquoted
 
@@ -37,7 +38,7 @@ class Library:
         self._broken: set[str] = set()
 
     def register(self, path: str, language: Node | None, namespace: str | None) -> None:
-        path, prefix = unquoted(path) if path.startswith("'") else str(path), f"{namespace}." if namespace else ""
+        path, prefix = path_of(path), f"{namespace}." if namespace else ""
         if path.endswith(".jar") and "piggybank" in path.lower():  # for CSVExcelStorage, which is built in here
             return
         try:

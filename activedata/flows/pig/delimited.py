@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import csv
 import threading
 import types
@@ -73,16 +72,19 @@ class Format(threading.local):
         yield from records
 
     def _joined(self, lines: Iterator[str]) -> Iterator[str | None]:
-        """A quote that is not closed as it should be takes no other line with it."""
-        waiting, taken = collections.deque[str](), list[str]()
+        """A quote that is not closed as it should be takes no other line with it.
+
+        A record that began on one of the lines it ran over would fail in the same place, so only the last is tried.
+        """
+        waiting, taken = list[str](), list[str]()
 
         def following() -> Iterator[str]:
             yield taken[0]
-            while (line := waiting.popleft() if waiting else next(lines, None)) is not None:
+            for line in lines:
                 taken.append(line)
                 yield line
 
-        while (line := waiting.popleft() if waiting else next(lines, None)) is not None:
+        while (line := waiting.pop() if waiting else next(lines, None)) is not None:
             if '"' not in line:
                 yield line
                 continue
@@ -90,9 +92,11 @@ class Format(threading.local):
             try:
                 next(csv.reader(following(), self.dialect))
             except csv.Error:
-                waiting.extendleft(reversed(taken[1:]))
-                del taken[1:]
-            yield from ("\n".join(taken), *[None] * (len(taken) - 1))
+                if len(taken) > 1:
+                    waiting.append(taken.pop())
+                yield from taken
+            else:
+                yield from ("\n".join(taken), *[None] * (len(taken) - 1))
 
     def line(self, row: Row) -> str:
         """Raises `InvalidInput` if it would be read back as other fields."""

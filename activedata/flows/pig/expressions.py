@@ -63,6 +63,7 @@ class Scope:
     def term(self, node: Node) -> Term:
         try:
             made: Term = getattr(self, f"_{node.data}")(*node.children)
+            schemas.check_size(made.type)
         except Mistake as mistake:
             mistake.line = mistake.line or line_of(node)
             raise
@@ -251,6 +252,9 @@ class Scope:
         if sign not in ("==", "!=") and (type.is_complex or type == BOOLEAN):
             raise Mistake(f"{type.noun.capitalize()} can be compared only with == and !=.")
         a, b = (each if each.type in NUMBERS else self.code.cast(each, type) for each in (left, right))
+        if type == ANY:
+            key = self.code.constant(values.rank_beside)
+            return self.code.strict(f"{key}({a.value}, {b.value}) {sign} {key}({b.value}, {a.value})", BOOLEAN, a, b)
         key = "" if type.is_flat else self.code.constant(values.rank)
         return self.code.strict(f"{key}({a.value}) {sign} {key}({b.value})", BOOLEAN, a, b)
 
@@ -264,7 +268,7 @@ class Scope:
 
     def _among(self, operand: Node, *nodes: Node) -> Term:
         term, choices = self.term(operand), self.terms(nodes)
-        if all(each.value in self.code.literals for each in choices):
+        if all(each.value in self.code.literals and each.type != BYTES for each in choices):
             type = schemas.common(term.type, *(each.type for each in choices))
             term = term if term.type in NUMBERS else self.code.cast(term, type)
             known = self.code.constant(frozenset(self.code.literals[each.value] for each in choices))

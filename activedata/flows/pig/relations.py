@@ -177,6 +177,8 @@ class Operators:
         pairs, made, omitted = [], [], list[int | None]()
         for side, (relation, scope, terms) in enumerate(zip(sides, scopes, keys, strict=True)):
             code, terms = scope.code, [*map(scope.code.cast, terms, types)]
+            if len(sides) > 1:
+                terms = [*map(functools.partial(_comparable, code), terms)]
             made.append(key := terms[0] if len(terms) == 1 else scope.packed(terms))
             if not key.type.is_flat:
                 key = code.let(f"{code.constant(values.hashable)}({key.value})", key.type, key)
@@ -210,6 +212,12 @@ def _key(scope: Scope, node: Node | str) -> list[Term]:
     if wrong := next((each for each in terms if each.type.kind in ("bag", "map")), None):
         raise Mistake(f"{wrong.name or 'This'} is {wrong.type.noun}, which cannot be a key.")
     return [scope.packed(terms)] if any(each.type == REST for each in terms) else terms
+
+
+def _comparable(code: Code, key: Term) -> Term:
+    if key.type != schemas.ANY:
+        return key
+    return code.let(f"{code.constant(values.as_text)}({key.value})", key.type, key)._replace(name=key.name)
 
 
 def _columns_by_name(sides: Sequence[Relation]) -> list[list[int | None]]:

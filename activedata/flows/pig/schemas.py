@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from activedata.errors import quote, suggest
 
+_DEEPEST = 50
+_MOST_FIELDS = 10_000
+
 
 class Mistake(Exception):
     """In a statement. `line` counts from its first, and is 0 until it is known."""
@@ -68,6 +71,19 @@ NUMBERS = INT, LONG, FLOAT, DOUBLE
 """Each is wider than those before it."""
 WHOLE = INT, LONG
 UNTYPED = BYTES, ANY
+
+
+def check_size(type: Type) -> None:
+    """Each statement can nest or double the type of the last, and types and values are walked by recursion."""
+    level, count = [type], 0
+    for _ in range(_DEEPEST):
+        count += sum(len(each.fields or ()) for each in level)
+        if count > _MOST_FIELDS:
+            raise Mistake(f"This has more than {_MOST_FIELDS:,} fields, with those in its tuples and bags.")
+        inner = [field.type for each in level for field in each.fields or ()]
+        if not (level := inner + [each.values for each in level if each.values]):
+            return
+    raise Mistake(f"This has tuples, bags or maps more than {_DEEPEST} deep.")
 
 
 def matches(schema: Schema, name: str) -> list[int]:

@@ -16,6 +16,7 @@ from activedata.errors import quote, suggest
 from activedata.flows.flow import Write
 from activedata.flows.pig.code import Code, Term, steps_of, tuple_of
 from activedata.flows.pig.delimited import Format
+from activedata.flows.pig.paths import paths_of
 from activedata.flows.pig.schemas import BYTES, Field, Mistake, Schema
 from activedata.flows.pig.source import unquoted
 
@@ -55,10 +56,9 @@ class Storage(NamedTuple):
 
 
 def load(path: str, storage: Storage, schema: Schema, name: str, site: Site) -> tuple[Rows[Any], Schema]:
-    """Commas separate several paths."""
     if storage.name == _LINES and len(schema := schema or (Field(None, BYTES),)) > 1:
         raise Mistake("TextLoader gives one field, the whole line.")
-    if not all(paths := [path] if os.path.exists(path) else path.split(",")):
+    if not all(paths := [path] if os.path.exists(path) else paths_of(path)):
         raise Mistake("LOAD needs the name of a file.")
     format = Format(storage.delimiter, storage.is_quoted, [each.name or "" for each in schema or ()])
     hints: dict[str, Any] = {"types": tuple(_HINTS.get(each.type.kind, "str") for each in schema or ())}

@@ -18,7 +18,7 @@ from activedata.flows.pig.schemas import ANY, BYTES, Schema, Type
 
 Row = tuple[Any, ...]
 
-_NUMBER = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?)[fFdDlL]?")
+_NUMBER = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?)([fFdDlL]?)")
 _MARKS = re.compile(r"[][(){},]")
 _BRACKETS = {"tuple": "()", "bag": "{}", "map": "[]"}
 _BOUNDS = {"int": 2**31, "long": 2**63}
@@ -120,6 +120,18 @@ def hashable(value: Any) -> Any:
     return text(value) if isinstance(value, list | dict) else value
 
 
+def as_text(value: Any) -> Any:
+    """A key of no known type, such that a function's number or boolean matches the same one from a file."""
+    if isinstance(value, tuple):
+        return tuple(map(as_text, value))
+    return None if value is None else text(int(value) if type(value) is float and value.is_integer() else value)
+
+
+def rank_beside(value: Any, other: Any) -> Row:
+    """For comparing two values of no known type. If either is text, both are."""
+    return rank(text(value) if isinstance(other, str) else value)
+
+
 def copied(value: Any) -> Any:
     """For a user's function, which may change it."""
     if isinstance(value, dict):
@@ -179,20 +191,23 @@ def _boolean(value: Any) -> bool:
 
 
 def _number(kind: str, label: str, value: Any, flaws: list[str]) -> int | float:
-    number = value
+    """As in Pig, text may end with the letter of a Java literal. That is as likely a unit, so it is told."""
+    number, letter = value, ""
     if isinstance(value, str):
         if not (match := _NUMBER.fullmatch(value.strip())):
             raise _Unfit
-        number = decimal.Decimal(match[1])
+        number, letter = decimal.Decimal(match[1]), match[2]
     elif not isinstance(value, numbers.Real | decimal.Decimal):
         raise _Unfit
     if number != number or not -(2**1024 - 2**970) < number < 2**1024 - 2**970:
         raise _Unfit
     if kind not in _BOUNDS:
+        if letter:
+            flaws.append(f"{label}: {quote(value)} is cut to the {kind} {text(float(number))}")
         return float(number) + 0.0
     if not -_BOUNDS[kind] <= (whole := int(number)) < _BOUNDS[kind]:
         raise _Unfit
-    if whole != number:
+    if whole != number or letter:
         flaws.append(f"{label}: {quote(value)} is cut to the {kind} {whole}")
     return whole
 
@@ -239,6 +254,8 @@ def _parts(written: str) -> Iterator[str]:
     depth = start = 0
     for mark in _MARKS.finditer(written):
         depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        if depth < 0:
+            raise _Unfit
         if depth == 0 and mark[0] == ",":
             yield written[start : mark.start()]
             start = mark.end()

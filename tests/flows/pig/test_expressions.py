@@ -32,6 +32,7 @@ def test_conditions_have_three_values(pig):
         "nil > 1 AND false": "false", "nil > 1 AND true": "", "true OR false AND false": "true",
         "NOT false AND false": "false", "nil IS NULL": "true", "i is not null": "true", "(nil > 1 ? 1 : 2)": "",
         "(i > 1 ? 1 : 2.5)": "1.0", "i IN (1, 7)": "true", "i IN (n, nil)": "", "raw IN (12)": "true",
+        "i IN ((bytearray) '7')": "true",
         "raw > 9": "true", "raw > '9'": "false", "i eq 7": "true", "s MATCHES 'Hello'": "false",
         r"s matches '\\w+ W.*'": "true", "t == (1, 'x')": "true",
         "CASE i % 2 WHEN 0 THEN 'even' WHEN 1 THEN 'odd' END": "odd", "CASE WHEN i < 0 THEN 1 ELSE 2 END": "2",

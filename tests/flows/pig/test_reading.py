@@ -48,6 +48,8 @@ MISTAKES = {
     "B = FOREACH (GROUP A ALL) GENERATE FLATTEN(A) AS (only)": "2, not 1",
     "B = JOIN A BY x, A BY x": "named twice",
     "C = A; B = FOREACH (JOIN A BY x, C BY x) GENERATE s": "may mean A::s ($1) or C::s ($3)",
+    "STORE A INTO 'a\\u0000'": "null character",
+    "B = LOAD '" + "{a,b}" * 40 + "'": "at most 1,000 paths",
     "B = LIMIT A -1": "whole number",
     "B = FILTER A BY " + "NOT " * 5_000 + "true": "nested more than 50 deep",
     "B = FOREACH A GENERATE " + "x, " * 5_001 + "x": "more than 10,000 parts",
@@ -73,6 +75,26 @@ def test_the_deepest_nesting_that_is_allowed_runs(pig):
     for _ in range(44):
         expression = f"(true ? {expression} : 0)"
     assert pig(f"{LOAD} B = FOREACH A GENERATE {expression}; DUMP B;", a="1\ta\n") == ["(1)"]
+
+
+@pytest.mark.parametrize(
+    ("script", "told"),
+    [
+        ("A = GROUP A BY 1;" * 400, "more than 50 deep"),
+        ("B = A; A = JOIN A BY $0, B BY $0;" * 40, "more than 10,000 fields"),
+        ("A = FOREACH A { " + "x = (x, x);" * 40 + " GENERATE x; }", "more than 10,000 fields"),
+    ],
+    ids=["groups", "joins", "tuples"],
+)
+def test_a_schema_cannot_grow_without_bound(pig, script, told):
+    [(_, message)] = pig.problems(f"{LOAD}{script} DESCRIBE A;")
+    assert told in message
+
+
+def test_an_undeclared_result_matches_the_text_of_a_file_with_no_schema(pig):
+    script = """REGISTER 'own.py' USING jython; A = LOAD 'a'; B = FOREACH A GENERATE twice($0) AS n;
+        J = JOIN A BY $1, B BY n; DUMP J; F = FILTER A BY $1 == twice($0) AND twice($1) > twice($0); DUMP F;"""
+    assert pig(script, a="3\t6\n4\t9\n", own_py="def twice(x): return int(x) * 2") == ["(3,6,6)", "(3,6)"]
 
 
 def test_curly_quotes_keywords_as_names_and_an_alias_given_twice(pig):

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from activedata import InvalidInput, Refused, flows
+from activedata.flows.pig.delimited import Format
 
 SCHEMA = "AS (name:chararray, age:int, score:double); DUMP A;"
 CSV = "USING CSVExcelStorage(',', 'YES_MULTILINE', 'NOCHANGE', 'SKIP_INPUT_HEADER')"
@@ -17,6 +18,7 @@ def test_whatever_does_not_fit_is_reported_with_its_line(pig):
         "cy\t2.5\t1": ("(cy,2,1.0)", 'age: "2.5" is cut to the int 2'),
         "di\t2147483648\tNaN": ("(di,,)", '"NaN" is not a double'),
         "ed\t1_0\t1_0": ("(ed,,)", 'score: "1_0"'),
+        "eve\t12F\t3.5d": ("(eve,12,3.5)", '"12F" is cut to the int 12; score: "3.5d" is cut to the double 3.5'),
         "flo\t1": ("(flo,1,)", "has 2 of 3 fields"),
         "gus\t1\t2\textra": ("(gus,1,2.0)", '"extra" is left out'),
         "hal\t1.0\t2\t": ("(hal,1,2.0)", None),
@@ -35,6 +37,28 @@ def test_quoted_fields_may_span_lines_and_a_stray_quote_takes_no_other_record(pi
     printed = pig(f"A = LOAD 'a' {CSV} {SCHEMA}", a=text)
     assert printed == ['(Lee, "Al",1,2.0)', "(two\nlines,2,3.0)", "(bad,,1.0)", "(open,3,4,,)", "(last,4,5.0)"]
     assert [line for line, _ in pig.misfits] == [5, 6]
+
+
+def test_quotes_that_never_close_take_linear_time():
+    lines = ['a","b'] * 100_000
+    assert list(Format(",", True).records("a", False, True, iter(lines))) == lines
+
+
+def test_a_record_may_begin_where_a_stray_quote_fails(pig):
+    assert pig("A = LOAD 'a' USING CSVLoader(); DUMP A;", a='"open\nx\n"two\nlines"\n') == [
+        "(open)",
+        "(x)",
+        "(two\nlines)",
+    ]
+
+
+def test_brackets_that_close_too_soon_do_not_fit(pig):
+    assert pig("A = LOAD 'a' AS (t:(s), b:{(s)}); DUMP A;", a="(a)(b)\t{(a)(b)}\n") == ["(,)"] and pig.misfits
+
+
+def test_patterns_are_those_of_hadoop(pig):
+    assert pig("A = LOAD 'a{1,2}x*,b'; DUMP A;", a1x="1", a2xy="2", a3x="3", b="4") == ["(1)", "(2)", "(4)"]
+    assert pig("A = LOAD 'a[^12]x'; DUMP A;") == ["(3)"]
 
 
 def test_a_header_that_has_the_fields_in_other_places_stops_the_run(pig):
