@@ -18,6 +18,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from activedata import Client, Config, InvalidInput
 from activedata.adapters.files.content import Stamp
 from activedata.errors import quote
@@ -43,10 +45,16 @@ class Cache:
             os.makedirs(self._root, mode=0o700, exist_ok=True)
         except OSError as error:
             raise InvalidInput(f"The cache cannot be kept in {quote(self._root)}: {error.strerror}.") from None
-        common = importlib.metadata.version("activedata"), sys.version, manner
-        # Now, before any function has changed what it names.
-        self._recipes = {block: Fingerprint(len, common, block.kind, block.recipe).text for block in flow.blocks}
+        hooks = Fingerprint(len, attrs.astuple(flow.hooks, recurse=False)).text  # they may set what functions read
+        self._flow, self._common = flow, (importlib.metadata.version("activedata"), sys.version, manner, hooks)
+        self._recipes: dict[Block, str] = {}
         self._signatures: dict[Block, str] = {}
+
+    def begin(self) -> None:
+        """After the first hooks, and before any block's function has changed what it names."""
+        self._recipes = {
+            each: Fingerprint(len, self._common, each.kind, each.recipe).text for each in self._flow.blocks
+        }
 
     def note(self, block: Block, records: Records) -> None:
         """What a block that is not pure has given. If that is no plain value, nothing made from it is ever fresh."""

@@ -19,6 +19,7 @@ from activedata.dataflow.queries import Queries
 from activedata.dataflow.session import Session
 from activedata.errors import quote
 from activedata.flows.flow import Flow
+from activedata.flows.modules import importable
 
 ENGINES = ("local", "spark")
 
@@ -40,6 +41,7 @@ def recorded(ad: Client, flow: Flow, engine: Any, config: Config, **options: Any
     """A run, and its job. `engine` is one of `ENGINES`, or a Spark session or context."""
     facts = {"engine": engine if isinstance(engine, str) else "spark"}
     with (
+        importable(flow.modules),
         ad.process(flow.name, params=flow.params or None, caller=flow.file, facts=facts, config=config) as record,
         _job(ad, flow, record.id, engine, config, redact=False, **options) as job,
     ):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import sys
 import traceback
 import types
 import uuid
+from collections.abc import Iterable, Iterator
 
 from activedata import InvalidInput
 from activedata.errors import quote
@@ -56,6 +58,21 @@ class Modules:
                 if path in (file, f"{top}.py") or path.startswith(top + os.sep):
                     self.own.append(sys.modules[each])
                     _neighbours.add(each)
+
+
+@contextlib.contextmanager
+def importable(modules: Iterable[types.ModuleType]) -> Iterator[None]:
+    """Lets their functions import their neighbours as they run."""
+    folders = {os.path.dirname(each.__file__ or "") for each in modules if not each.__package__} - set(sys.path)
+    before = set(sys.modules)
+    sys.path[:0] = folders
+    try:
+        yield
+    finally:
+        sys.path[:] = [each for each in sys.path if each not in folders]
+        for name in set(sys.modules) - before if folders else ():
+            if os.path.dirname(getattr(sys.modules[name], "__file__", None) or "") in folders:
+                _neighbours.add(name)
 
 
 _neighbours: set[str] = set()

@@ -24,6 +24,7 @@ from activedata.dataflow.plan import OnCrash
 from activedata.dataflow.rows import in_order
 from activedata.dataflow.session import Session
 from activedata.flows import engines
+from activedata.flows.cache import Cache
 from activedata.flows.flow import Block, Flow, Show, Write
 from activedata.flows.model import FAILED, FINISHED, REUSED, SKIPPED
 from activedata.flows.outputs import Outputs, is_within, place
@@ -52,12 +53,7 @@ def run(
     outputs = Outputs(ad, flow, Locations.from_config(config), overwrite)
     outputs.check_all(inputs(flow))
     with engines.recorded(ad, flow, engine, config, on_crash=on_crash, lineage=False) as (record, job):
-        runner = _Runner(flow, record, job, outputs, show, timings)
-        if cache:
-            from activedata.flows.cache import Cache
-
-            runner.cache = Cache(ad, flow, config, on_crash)
-        return runner.run()
+        return _Runner(flow, record, job, outputs, show, timings).run(config if cache else None)
 
 
 def inputs(flow: Flow) -> list[str]:
@@ -79,7 +75,7 @@ class _Runner:
     def __init__(
         self, flow: Flow, record: Run, job: Session, outputs: Outputs, show: Callable[[str], object], timings: bool
     ) -> None:
-        self.cache: Any = None
+        self._cache: Cache | None = None
         self._flow, self._record, self._job, self._outputs, self._show = flow, record, job, outputs, show
         self._binding, self._operators, self._hooks = engines.Binding(job), flow.operators(), flow.hooks
         self._wants_results = bool(self._hooks.after_block or self._hooks.after_graph)
@@ -92,10 +88,14 @@ class _Runner:
         self._reporting = {block for block, own in self._operators.items() if any(each.kind == "sniff" for each in own)}
         self._feeding = {each for block in flow.blocks if block.is_target for each in block.inputs}
 
-    def run(self) -> Report:
+    def run(self, caching: Config | None) -> Report:
         job, blocks = self._job, self._flow.blocks
         try:
+            if caching is not None:
+                self._cache = Cache(job.ad, self._flow, caching, job.on_crash)
             _call(self._hooks.before_graph, self._flow)
+            if self._cache is not None:
+                self._cache.begin()
             for target in (block for block in blocks if block.is_target):
                 self._reach(target)
         finally:
@@ -130,18 +130,18 @@ class _Runner:
             with self._job.acting():
                 records = self._compute(block)
                 self._act(block)
-        except Exception as error:  # noqa: BLE001 - it is raised again
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - it is raised again
             self._fail(step, error)
         self._end(step, FINISHED, time.perf_counter() - began)
-        if self.cache is not None and not block.is_pure:
-            self.cache.note(block, records)
-        elif self._is_cached(block) and not self._has_findings(block):
-            self.cache.save(block, self._inputs_of(block), records)
+        if self._cache is not None and not block.is_pure:
+            self._cache.note(block, records)
+        elif self._cache is not None and self._is_cached(block) and not self._has_findings(block):
+            self._cache.save(block, self._inputs_of(block), records)
         self._present(block, records)
 
     def _compute(self, block: Block) -> dict[str, list[Any]]:
         """Runs it now. Returns each output's records, if anything wants them."""
-        wanted = self._wants_results or self._is_cached(block) or (self.cache is not None and not block.is_pure)
+        wanted = self._wants_results or self._is_cached(block) or (self._cache is not None and not block.is_pure)
         records, lowering = {}, self._job.lowering
         for operator in self._operators[block]:
             if operator.kind == plan.OPAQUE:
@@ -182,7 +182,7 @@ class _Runner:
 
     def _is_cached(self, block: Block) -> bool:
         """The outputs of shuffles and of whole lists are kept, and what effects are made from. Sources are not."""
-        if self.cache is None or not block.is_pure or block.writes or not block.outputs or not block.inputs:
+        if self._cache is None or not block.is_pure or block.writes or not block.outputs or not block.inputs:
             return False
         return (
             block.effect is not None
@@ -196,7 +196,9 @@ class _Runner:
         return reports or bool(self._job.skipped)
 
     def _reuse(self, block: Block) -> bool:
-        if not self._is_cached(block) or (records := self.cache.load(block, self._inputs_of(block))) is None:
+        if self._cache is None or not self._is_cached(block):
+            return False
+        if (records := self._cache.load(block, self._inputs_of(block))) is None:
             return False
         for port, output in block.outputs.items():
             self._binding.replace(output.rows.operator, records[port])
@@ -204,7 +206,7 @@ class _Runner:
         try:
             with self._job.acting():
                 self._act(block)
-        except Exception as error:  # noqa: BLE001 - it is raised again
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - it is raised again
             self._fail([block], error)
         self._end([block], REUSED)
         self._present(block, records)
@@ -228,7 +230,7 @@ class _Runner:
     def _inputs_of(self, block: Block) -> dict[str, Stamp]:
         return {file: stamp for each in self._flow.upstream(block) for file, stamp in self._read(each).items()}
 
-    def _fail(self, step: Sequence[Block], error: Exception) -> NoReturn:
+    def _fail(self, step: Sequence[Block], error: BaseException) -> NoReturn:
         culprit = next((each for each in self._job.culprits if each.mark), None)
         operator = culprit and self._binding.originals.get(int(culprit.name.partition("/")[0]))
         owner = next((block for block, own in self._operators.items() if operator in own), step[-1])
@@ -252,11 +254,11 @@ def _call(hooks: Iterable[Callable[..., object]], *arguments: Any) -> None:
     for hook in hooks:
         try:
             hook(*arguments)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise FlowFailed(f"The hook {getattr(hook, '__name__', hook)} failed: {_cause(error)}") from error
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     """With the last line of the user's own code. Of a task's error on Spark, it is the last line of Python's part."""
     lines = [line for line in str(error).splitlines() if line.strip()]
     if "Traceback (most recent call last):" in str(error):

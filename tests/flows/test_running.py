@@ -1,6 +1,7 @@
 """Runs of flows that are built by hand, so that they depend on neither language."""
 
 import os
+import sys
 from operator import add
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from activedata.dataflow.plan import Site
 from activedata.dataflow.rows import Rows
 from activedata.dataflow.texts import Text
 from activedata.flows.flow import Block, Flow, Hooks, Output, Show, Write
+from activedata.flows.modules import Modules
 
 
 def site(line):
@@ -154,3 +156,32 @@ def test_a_result_is_explained_and_traced_by_its_lines(ad):
         assert [each.line for each in debugger["sum"].explain(lambda pair: pair[0] == "b").records] == [1, 3]
         assert debugger["read"].trace_forward(lambda line: line == "a 2", to=debugger["sum"]) == [("a", 2)]
     assert not os.path.exists("out.txt")
+
+
+def test_what_a_hook_sets_counts_for_the_cache(ad):
+    settings = {}
+
+    def weighed(weight):
+        flow = sums(parse=lambda line: (line[0], settings["weight"]))
+        settings.clear()
+        hooks = Hooks(before_graph=[lambda _: settings.update(weight=int(Path("weight").read_text()))])
+        Path("weight").write_text(str(weight))
+        return printed(ad, attrs.evolve(flow, hooks=hooks), cache=True)[0][0]
+
+    assert [weighed(1), weighed(2)] == ["('a', 1)", "('a', 2)"]
+
+
+def test_a_function_that_exits_fails_the_run(ad):
+    with pytest.raises(flows.FlowFailed, match="SystemExit"):
+        flows.run(ad, sums(parse=lambda line: sys.exit(0)))
+    assert [each.places for each in ad.find("run")] == [("Failed",)]
+
+
+def test_a_function_may_import_its_neighbour_as_it_runs(ad):
+    Path("code").mkdir()
+    Path("code/own.py").write_text("def parse(line):\n    import weights\n    return line[0], weights.EACH\n")
+    for text, total in ("EACH = 1", 1), ("EACH = 20", 20):
+        Path("code/weights.py").write_text(text)
+        own = (modules := Modules("code")).load("own")
+        flow = attrs.evolve(sums(parse=own.parse), modules=tuple(modules.own))
+        assert printed(ad, flow, cache=True)[0][0] == f"('a', {total})"
