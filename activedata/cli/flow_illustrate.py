@@ -14,8 +14,6 @@ from activedata.cli.options import wants_json
 from activedata.cli.output import emit_json, note
 from activedata.errors import quote
 
-_PAGES = (".html", ".htm")
-
 
 @click.command()
 @of_a_flow
@@ -33,8 +31,8 @@ def illustrate(file: str, params: tuple[str, ...], block: str | None, html: str 
 
     It writes none of the flow's outputs, and needs no store.
     """
-    if html and os.path.isfile(html) and not html.lower().endswith(_PAGES):
-        raise InvalidInput(f"{quote(html)} exists, and is no page. Write to a file whose name ends in .html.")
+    if html and os.path.isfile(html) and not _is_replaceable(html):
+        raise InvalidInput(f"{quote(html)} exists, and is no page that illustrate wrote. Write to another file.")
     loaded = load(file, params)
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):  # functions are called many times
         illustration = flows.illustrate(loaded, block, sample=sample)
@@ -45,6 +43,15 @@ def illustrate(file: str, params: tuple[str, ...], block: str | None, html: str 
         emit_json(illustration.document())
     elif not html:
         click.echo(illustration)
+
+
+def _is_replaceable(path: str) -> bool:
+    """Any other page may be the user's own work, or an input of the flow."""
+    from activedata.dataflow.illustrating.page import OPENING
+
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read(len(OPENING)) in (b"", OPENING.encode())
+    return False
 
 
 COMMANDS = [illustrate]

@@ -18,7 +18,13 @@ from activedata.dataflow.plan import Functions, Operator
 SUBTRACT, SORT, LIMIT, WHOLE = "subtract", "sort", "limit", "whole"
 BY_KEY = frozenset({plan.AGGREGATE, plan.GROUP, plan.COGROUP})
 """These give one result for each key."""
+FAILURES = (Exception, SystemExit)
+"""What a user's function may end in, short of an interrupt."""
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+
+
+class Uncopyable(TypeError):
+    """No function's fault. Its message holds nothing of the record."""
 
 
 class Node(NamedTuple):
@@ -61,7 +67,7 @@ class Group(list[Any]):
 class Crash(NamedTuple):
     row: Row | None
     """None if the operator was given several at once."""
-    error: Exception
+    error: BaseException
 
 
 class Run(NamedTuple):
@@ -71,7 +77,7 @@ class Run(NamedTuple):
     """An operator on whole lists has the one key None."""
     crashes: dict[int, list[Crash]]
 
-    def crashed(self, node: Node, row: Row | None, error: Exception) -> None:
+    def crashed(self, node: Node, row: Row | None, error: BaseException) -> None:
         self.crashes.setdefault(node.id, []).append(Crash(row, error.with_traceback(None)))
 
 
@@ -132,7 +138,7 @@ def apply(
     if node.kind in (SORT, WHOLE):
         try:
             return _sorted(node, inputs[0]) if node.kind == SORT else _whole(node, inputs, done)
-        except Exception as error:  # noqa: BLE001
+        except FAILURES as error:
             done.crashed(node, None, error)
             return ()
     done.keyed[node.id] = keyed = _by_key(node, inputs, done)
@@ -173,7 +179,10 @@ def fresh(value: Any) -> Any:
         return Group(map(fresh, value))
     if (kind is list or kind is dict) and _ATOMS.issuperset(map(type, value.values() if kind is dict else value)):
         return value.copy()
-    return copy.deepcopy(value)
+    try:
+        return copy.deepcopy(value)
+    except TypeError as error:
+        raise Uncopyable(f"a record is or holds a {kind.__name__} that cannot be copied.") from error
 
 
 def _unordered(operator: Operator, functions_of: Callable[[Operator], Functions]) -> Node:
@@ -190,7 +199,7 @@ def _narrow(node: Node, rows: list[Row], done: Run) -> Iterator[Row]:
     for row in rows:
         try:
             made = list(through(node, row.record))
-        except Exception as error:  # noqa: BLE001
+        except FAILURES as error:
             done.crashed(node, row, error)
             continue
         for each in made:
@@ -199,7 +208,7 @@ def _narrow(node: Node, rows: list[Row], done: Run) -> Iterator[Row]:
 
 def _sorted(node: Node, rows: list[Row]) -> list[Row]:
     key: Callable[[Any], Any] = node.functions[0] if node.functions else lambda own: own
-    return sorted(rows, key=lambda row: key(row.record[0]), reverse=node.extent < 0)
+    return sorted(rows, key=lambda row: key(fresh(row.record[0])), reverse=node.extent < 0)
 
 
 def _whole(node: Node, inputs: Sides, done: Run) -> list[Row]:
@@ -227,7 +236,7 @@ def _results(node: Node, keyed: dict[Any, Sides], done: Run) -> Iterator[tuple[A
             continue
         try:
             value = fold(node, groups[0])
-        except Exception as error:  # noqa: BLE001
+        except FAILURES as error:
             done.crashed(node, None, error)
             continue
         yield key, value

@@ -82,19 +82,18 @@ def _generated(operator: Operator) -> list[object]:
     assert node is not None, "every operator of a flow can be run in this process"
     try:
         return list(node.functions[0](*([] for _ in node.inputs)))
-    except Exception as error:
+    except local.FAILURES as error:
         raise InvalidInput(f"{operator} failed: {type(error).__name__}: {error}") from error
 
 
 def _files(flow: Flow, block: Block, text: Text) -> list[str]:
+    """What an earlier run left in the place of an output is not what this one would read."""
+    path = os.path.realpath(os.path.expanduser(text.path))
+    for earlier in flow.blocks[: flow.blocks.index(block)]:
+        made = [place(earlier.effect)] if isinstance(earlier.effect, Write) else map(os.path.realpath, earlier.writes)
+        if any(is_within(path, each) for each in made):
+            raise _LeftOut(f"it reads what {earlier.name} has yet to write")
     try:
         return text.files()
     except InvalidInput as error:
-        path = os.path.realpath(os.path.expanduser(text.path))
-        for earlier in flow.blocks[: flow.blocks.index(block)]:
-            made = (
-                [place(earlier.effect)] if isinstance(earlier.effect, Write) else map(os.path.realpath, earlier.writes)
-            )
-            if any(is_within(path, each) for each in made):
-                raise _LeftOut(f"it reads what {earlier.name} has yet to write") from None
         raise InvalidInput(f"{block.site.file}:{block.site.line}: {error}") from None

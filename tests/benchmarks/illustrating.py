@@ -108,20 +108,15 @@ def write_programs(folder):
 
 
 def means(illustrations):
-    """Realism, conciseness and completeness, and the same of plain sampling."""
+    """Realism, conciseness, completeness and strict conciseness, and the same of plain sampling."""
     return tuple(map(statistics.fmean, zip(*(each.measures + each.sampling for each in illustrations), strict=True)))
-
-
-def strict_conciseness(illustration):
-    """Over every table, with one case for a load or a map."""
-    return statistics.fmean(min(1, (len(each.cases) or 1) / (len(each.rows) or 1)) for each in illustration.tables)
 
 
 def quality(folder):
     write_data(folder, 200_000)
     with contextlib.chdir(folder):
         found = [flows.illustrate(flows.load(each)) for each in write_programs(folder)]
-    return *means(found), statistics.fmean(map(strict_conciseness, found))
+    return means(found)
 
 
 def _write_gigabyte(folder):

@@ -7,6 +7,7 @@ import itertools
 import json
 import random
 import re
+import sys
 from collections import Counter, namedtuple
 from html.parser import HTMLParser
 from operator import add
@@ -48,7 +49,7 @@ def test_a_filter_passes_one_real_record_and_fails_one():
     found = illustrate(numbers=numbers, rare=numbers.filter(lambda n: n * n == 4_321**2))
     assert (len(found["numbers"].rows), found["rare"].records) == (2, [4_321])
     assert found["rare"].cases == {"a record passes": True, "a record fails": True}
-    assert (found.measures, found.sampling.completeness, found.unreached) == ((1, 1, 1), 0.5, ())
+    assert (found.measures, found.sampling.completeness, found.unreached) == ((1, 1, 1, 0.75), 0.5, ())
 
 
 def test_each_operator_has_its_cases():
@@ -72,7 +73,7 @@ def test_the_measures_are_shares_of_records_and_of_cases():
     words = source(["a a b c"]).flat_map(str.split)
     never = words.filter(lambda word: word is None)
     found = illustrate(words=words, counts=words.map(lambda w: (w, 1)).aggregate(int, add, add), never=never)
-    assert found.measures == (1, pytest.approx((1 / 3 + 1) / 2), (1 + 1 / 2) / 2)
+    assert found.measures == (1, pytest.approx((1 / 3 + 1) / 2), (1 + 1 / 2) / 2, pytest.approx(19 / 36))
 
 
 Visit = namedtuple("Visit", "user size")
@@ -103,7 +104,7 @@ def test_a_record_is_made_up_where_no_real_one_passes(records, test):
     found = illustrate(given=given, kept=given.filter(test))
     [made] = synthetic(found["given"])
     assert test(made) and made not in records and type(made) is type(records[0])
-    assert (synthetic(found["kept"]), found.measures) == ([made], (0.5, 1, 1))
+    assert (synthetic(found["kept"]), found.measures) == ([made], (0.5, 1, 1, 0.75))
 
 
 def test_a_made_up_record_keeps_the_fields_that_it_can_and_marks_what_comes_of_it():
@@ -154,6 +155,29 @@ def test_a_record_that_would_crash_the_job_is_told_and_not_chosen():
     assert hidden.warnings[0].endswith("raises on 4 letters: ValueError")
 
 
+def test_a_function_that_exits_is_told_like_any_that_raises():
+    numbers = source([3])
+    for rows in (
+        numbers.map(sys.exit),
+        numbers.whole(sys.exit),
+        numbers.map(lambda n: (n, n)).aggregate(sys.exit, add, add),
+    ):
+        assert "SystemExit" in illustrate(rows=rows).warnings[0]
+
+
+def test_a_record_that_cannot_be_copied_is_not_blamed_on_the_function():
+    [warning] = illustrate(sizes=source(["ab"]).map(lambda word: (c for c in word)).map(list)).warnings
+    assert "generator that cannot be copied" in warning and "raises" not in warning
+
+
+def test_no_function_changes_the_records_of_another_table():
+    lists = source([[2, 1], [4, 3]])
+    found = illustrate(lists=lists, popped=lists.map(list.pop), whole=lists.whole(lambda rows: [*map(list.pop, rows)]))
+    assert found["popped"].records == found["whole"].records == [each[1] for each in found["lists"].records]
+    found = illustrate(redact=list.pop, lists=lists, same=lists.filter(bool, quiet=True))
+    assert found["lists"].records == found["same"].records
+
+
 def test_a_plain_program_calls_its_functions_a_few_hundred_times():
     calls = Counter()
     numbers = source(range(1_000_000))
@@ -180,7 +204,7 @@ def test_a_rare_line_and_its_partner_are_found_far_beyond_the_sample(tmp_path):
     left, right = (source(each).map(lambda line: line.split(",")) for each in (events, hosts))
     panics = left.filter(lambda fields: fields[1] == "PANIC")
     found = illustrate(sample=200, panics=panics, placed=panics.join(right))
-    assert (found["placed"].records, found.measures) == ([("h061803", ("PANIC", "rack0"))], (1, 1, 1))
+    assert (found["placed"].records, found.measures) == ([("h061803", ("PANIC", "rack0"))], (1, 1, 1, 1))
 
 
 @pytest.mark.parametrize("name", ["lines.txt", "lines.gz"])

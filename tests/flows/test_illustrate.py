@@ -33,6 +33,14 @@ def mail():
 def is_large(number):
     return number > 99_990
 """
+KEEP = """
+from activedata.flows import Rows
+@block(writes=["path"])
+def keep(path: str):
+    def inner(data: Rows[int]) -> Rows[int]:
+        return data.map(lambda number: Path(path).write_text(str(number)))
+    return inner
+"""
 TOPOLOGY = """\
 name: mailing
 modules: [own.py]
@@ -61,7 +69,7 @@ def script(text, **files):
 def test_examples_of_ten_programs_are_complete_concise_and_real(folder):
     write_data(folder, 20_000)
     found = [flows.illustrate(flows.load(each)) for each in write_programs(folder)]
-    realism, conciseness, completeness, *_, of_plain_sample = means(found)
+    realism, conciseness, completeness, *_, of_plain_sample, _ = means(found)
     assert len(found) == 10 and completeness >= 0.95 and conciseness >= 0.8 and realism >= 0.8
     assert of_plain_sample < 0.5
 
@@ -92,7 +100,30 @@ def test_nothing_is_written_and_a_block_that_is_not_pure_is_named_and_not_run(sh
     assert found["left_out"] == {"sent": "it is not declared pure, so it is not run", "few": "it needs sent"}
     assert [found[name] for name in ("realism", "conciseness", "completeness")] == [1, 1, 1]
     assert found["sampling"]["completeness"] < 1
+    assert found["sampling"]["strict_conciseness"] < found["strict_conciseness"] == pytest.approx((1 / 3 + 1 + 1) / 3)
     assert sorted(each.name for each in folder.iterdir()) == ["job.yml", "own.py"]
+
+
+def test_a_block_that_writes_is_not_run_even_on_rows():
+    Path("own.py").write_text(BLOCKS + KEEP)
+    Path("job.yml").write_text(TOPOLOGY + "- {block: keep, name: k, args: {path: kept}, inputs: {data: large.result}}")
+    Path("kept").write_text("precious")
+    assert flows.illustrate(flows.load("job.yml")).left_out["k"].endswith("so it is not run")
+    assert Path("kept").read_text() == "precious"
+
+
+def test_what_an_earlier_run_stored_is_not_shown_as_what_this_one_would_load():
+    flow = script("a = LOAD 'a.txt';\nSTORE a INTO 'out';\nb = LOAD 'out';", a_txt="new\n", out="stale\n")
+    assert "has yet to write" in flows.illustrate(flow).left_out["b"]
+
+
+def test_an_outer_join_of_made_up_records_shows_one_with_a_partner_and_one_without():
+    text = """f = LOAD 'f.txt' AS (day:int, src:chararray, dst:chararray);
+        r = LOAD 'r.txt' AS (src:chararray, dst:chararray);
+        x = FILTER f BY day == 25 AND dst == 'HNL'; j = JOIN x BY (src, dst) LEFT OUTER, r BY (src, dst);
+        g = GROUP j BY day;"""
+    found = flows.illustrate(script(text, f_txt="1\tLGA\tDFW\n2\tEWR\tORD\n", r_txt="ASF\tKZN\n"))
+    assert found["j"].cases == {"two records match": True, "a left record has no match": True}
 
 
 def test_a_udf_that_is_in_the_way_is_named():
@@ -110,7 +141,7 @@ def test_a_header_and_quoted_lines_are_read_as_in_a_run(note):
     text = """a = LOAD 'a.csv' USING CSVExcelStorage(',', 'YES_MULTILINE', 'UNIX', 'SKIP_INPUT_HEADER')
         AS (n:int, note:chararray); b = FILTER a BY n * n == 2500 * 2500;"""
     found = flows.illustrate(script(text, a_csv="n,note\n" + rows))
-    assert (found["b"].records, found.measures) == ([(2_500, note.strip('"'))], (1, 1, 1))
+    assert (found["b"].records, found.measures[:3]) == ([(2_500, note.strip('"'))], (1, 1, 1))
 
 
 def test_it_stops_after_a_block_and_names_an_input_that_is_missing():
@@ -128,4 +159,7 @@ def test_the_command_prints_tables_or_writes_a_page(shell):
     assert "    <b>x\n  * y\n" in printed and "realism 0.50" in printed
     assert json.loads(shell("flow", "illustrate", "job.pig", "--json", "--html", "a.html").stdout)["completeness"] == 1
     assert "&lt;b&gt;x" in Path("a.html").read_text()
-    assert "is no page" in shell.error("flow", "illustrate", "job.pig", "--html", "a.txt", status=2)
+    shell("flow", "illustrate", "job.pig", "--html", "a.html")
+    Path("index.html").write_text("<!doctype html><title>Mine</title>")
+    for name in "a.txt", "index.html":
+        assert "is no page" in shell.error("flow", "illustrate", "job.pig", "--html", name, status=2)

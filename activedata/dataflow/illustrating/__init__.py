@@ -1,7 +1,6 @@
 """Example data: a few input records, chosen so that every operator of a plan shows each thing that it does.
 
-The goals and the four passes are those of Olston, Chopra and Srivastava, "Generating Example Data for Dataflow
-Programs" (SIGMOD 2009). No operator is inverted here: every guess is tested by a replay.
+No operator is inverted: every guess is tested by a replay.
 """
 
 from activedata.dataflow.illustrating.cases import Measures

@@ -1,9 +1,10 @@
-"""What an example has to show of each operator, and the three measures of how well it does."""
+"""What an example has to show of each operator, and the measures of how well it does."""
 
 from __future__ import annotations
 
 import itertools
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -41,6 +42,11 @@ class Measures(NamedTuple):
     """The mean of min(1, cases / records after it), over the operators that have cases."""
     completeness: float
     """The mean share of their cases that is shown."""
+    strict_conciseness: float
+    """As `conciseness`, over every table. One that has no cases, as of a load or a map, counts as having one."""
+
+    def labelled(self) -> dict[str, float]:
+        return {name.replace("_", " "): value for name, value in self._asdict().items()}
 
 
 _GIVES = "a record comes out"
@@ -72,8 +78,12 @@ def cases_of(operator: Operator, node: Node) -> list[Case]:
     return []
 
 
-def measure(cases: Iterable[Case], numbers: Sequence[int], outcome: Outcome) -> Measures:
-    """An operator with no cases counts in one event only: it is incomplete if it is given records and leaves none."""
+def measure(tables: Sequence[Sequence[Case]], numbers: Sequence[int], outcome: Outcome) -> Measures:
+    """Each table's cases end with that it `gives` a record.
+
+    An operator with no cases is incomplete in one event only: it is given records and leaves none.
+    """
+    cases = list(dict.fromkeys(itertools.chain(*tables)))
     shown: dict[int, list[bool]] = {}
     rows, plain = outcome.run.rows, []
     for case in cases:
@@ -84,9 +94,19 @@ def measure(cases: Iterable[Case], numbers: Sequence[int], outcome: Outcome) -> 
     barren = [n for n in plain if not rows[n.id] and all(rows[each] for each in n.inputs) and n.id not in shown]
     return Measures(
         _mean([not is_made_up(number) for number in numbers]),
-        _mean([min(1, len(own) / max(len(rows[node]), 1)) for node, own in shown.items()]),
+        conciseness(cases, outcome),
         _mean([*map(_mean, shown.values()), *[0] * len(barren)]),
+        _mean([_share(len({case.name for case in own[:-1]}) or 1, rows[own[-1].node.id]) for own in tables]),
     )
+
+
+def conciseness(cases: Iterable[Case], outcome: Outcome) -> float:
+    counts = Counter(case.node.id for case in cases if case.is_measured)
+    return _mean([_share(count, outcome.run.rows[node]) for node, count in counts.items()])
+
+
+def _share(cases: int, rows: Sequence[Row]) -> float:
+    return min(1, cases / max(len(rows), 1))
 
 
 def _mean(values: Sequence[float]) -> float:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from activedata.dataflow.illustrating.cases import Case, measure
+from activedata.dataflow.illustrating.cases import Case, conciseness
 from activedata.dataflow.illustrating.replay import Outcome, Replay, TooLarge, is_made_up
 from activedata.dataflow.shrinking import shrink
 
@@ -63,6 +63,17 @@ class Choice:
                 self.numbers, self.outcome, self.merit = numbers, outcome, merit
                 return True
         return False
+
+    @contextlib.contextmanager
+    def trying(self, more: Sequence[int]) -> Iterator[None]:
+        """Adds those records even if they do harm. Unless the block then makes up for it, all is as it was."""
+        before = self.numbers, self.outcome, self.merit
+        with contextlib.suppress(TooLarge):
+            self.outcome = self._replay.exactly(numbers := list(dict.fromkeys([*self.numbers, *more])))
+            self.numbers, self.merit = numbers, self._merit(numbers, self.outcome)
+        yield
+        if self.merit <= before[2]:
+            self.numbers, self.outcome, self.merit = before
 
     def prune(self) -> None:
         self.consider(self._pruned(self.numbers))
@@ -127,7 +138,7 @@ class Choice:
             sum(case.is_shown(outcome) for case in self._cases),
             -_crashes(outcome),
             -sum(map(is_made_up, numbers)),
-            measure(self._cases, numbers, outcome).conciseness,
+            conciseness(self._cases, outcome),
             -sum(map(len, outcome.run.rows.values())),
         )
 

@@ -147,7 +147,7 @@ def _altered(old: str, texts: list[str], numbers: list[int]) -> Iterator[str]:
             if len(digits := str(number).zfill(len(run[0]))) == len(run[0]):
                 yield old[: run.start()] + digits + old[run.end() :]
         if number <= _LONGEST:
-            yield (old * number)[:number]
+            yield (old[:number] * number)[:number]
     yield from (old.upper(), old.lower(), old + "x")
 
 

@@ -130,7 +130,7 @@ class Illustration:
             yield f"* {LEGEND}"
         yield from map(printable, self.remarks)
         for title, measures in (("This example", self.measures), ("Plain sample", self.sampling)):
-            yield f"{title}: " + ", ".join(f"{name} {value:.2f}" for name, value in measures._asdict().items())
+            yield f"{title}: " + ", ".join(f"{name} {value:.2f}" for name, value in measures.labelled().items())
 
 
 def printable(text: str) -> str:

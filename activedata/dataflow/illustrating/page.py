@@ -14,6 +14,8 @@ from activedata.dataflow.illustrating.illustration import (
     printable,
 )
 
+OPENING = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Example of '
+"""Every page starts so."""
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _PAGE = ":root { color-scheme: light dark; } body { max-width: 1180px; margin: 0 auto; padding: 24px; }"
 # Every rule is under one class, and every colour is see-through, so that it suits any notebook and changes none.
@@ -36,7 +38,7 @@ _STYLE = """
 
 def page(illustration: Illustration) -> str:
     return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>Example of {_text(illustration.name)}</title>'
+        f"{OPENING}{_text(illustration.name)}</title>"
         f'<meta name="viewport" content="width=device-width"><meta http-equiv="Content-Security-Policy" '
         f'content="{_POLICY}"><style>{_PAGE}</style>{"".join(fragment(illustration))}</html>\n'
     )
@@ -46,7 +48,7 @@ def fragment(illustration: Illustration) -> Iterator[str]:
     # The two classes keep Jupyter from reading dollar signs as mathematics.
     yield f'<style>{_STYLE}</style><div class="ad-example tex2jax_ignore mathjax_ignore">'
     yield f"<h1>Example of {_text(illustration.name)}</h1>"
-    yield "<table><tr><td>" + "".join(f"<th>{name.capitalize()}" for name in illustration.measures._fields)
+    yield "<table><tr><td>" + "".join(f"<th>{name.capitalize()}" for name in illustration.measures.labelled())
     plain = f"Plain sample of {PLAIN_SAMPLE} from each source"
     for title, measures in (("This example", illustration.measures), (plain, illustration.sampling)):
         yield f'<tr><th scope="row">{title}' + "".join(f"<td>{value:.2f}" for value in measures)

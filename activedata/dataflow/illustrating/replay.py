@@ -57,7 +57,7 @@ class Replay:
     def __init__(self, nodes: Sequence[Node], most: int) -> None:
         self.nodes, self.work = {node.id: node for node in nodes}, 0
         self._most, self._rows, self._serial = most, dict[int, Row](), itertools.count()
-        self._made: dict[int, dict[int, list[Row] | Exception]] = {}
+        self._made: dict[int, dict[int, list[Row] | BaseException]] = {}
         """Of operators that see only single input records: what became of each row, by its identity."""
         self.overflowed: set[int] = set()
         """The operators that have given more than `most`."""
@@ -139,11 +139,11 @@ class Replay:
                     made = []
                     for each in itertools.islice(records, most + 1) if is_flat else records:
                         made.append(row if each is row.record else Row(each, row.origin))
-                except Exception as error:  # noqa: BLE001 - it is reported with the example
+                except local.FAILURES as error:
                     made = error.with_traceback(None)
                 if remembers:  # such a row is held here or as an input record, so its identity is never reused
                     known[id(row)] = made
-            if isinstance(made, Exception):
+            if isinstance(made, BaseException):
                 outcome.run.crashed(node, row, made)
             elif not made:
                 dropped.append(row)

@@ -44,7 +44,7 @@ class Search:
         self.choice = Choice(replay, cases, 10 * max(sample, 1_000))
         self.sampled: dict[int, list[int]] = {source: [] for source in supplies}
         self.crashes: dict[int, list[Crash]] = {}
-        """Of real input records, at operators that see them singly. A run would meet these too."""
+        """Of real input records, at operators that see them singly, and at any that is in the way of a case."""
         self.oversized: set[Case] = set()
         """The sample shows these, and no small part of it was found to."""
         self._replay, self._operators, self._supplies, self._cases = replay, operators, supplies, cases
@@ -71,6 +71,9 @@ class Search:
                 if (front is not case.node and front in failed.values()) or not self._invent(case, front):
                     failed[case] = front
         self._polish()
+        for front in map(self.front, self._lacking()):
+            if crashes := self._surveys[front.id].run.crashes.get(front.id):
+                self.crashes.setdefault(front.id, crashes)
         return self.choice.numbers
 
     def front(self, case: Case) -> Node:
@@ -150,13 +153,16 @@ class Search:
                 if self._may_go_on() and case.is_shown(self._replay.exactly(some, nodes)):
                     yield some
 
-    def _invent(self, case: Case, front: Node) -> bool:
-        """Real records come first even here: a join may have a real partner for any of several keys."""
+    def _invent(self, case: Case, front: Node, is_undone: bool = False) -> bool:
+        """Real records come first even here: a join may have a real partner for any of several keys.
+
+        A case that the choice has undone is tried beside the choice, since its old records would still show it alone.
+        """
         clues, inventions = self._clues(case, front), list[list[int]]()
         for turn, base in enumerate(self._bases(case, front)):
             if turn >= _BASES and not (inventions and self._may_seek(base)):
                 break
-            trials = Trials(self._replay, case, front, base, clues)
+            trials = Trials(self._replay, case, front, base, clues, self.choice.numbers if is_undone else ())
             most = min(self._sample // 8 + 50, self._trials_left)
             for invention in itertools.islice(trials.inventions(most, self._may_go_on), _INVENTIONS):
                 inventions.append(invention.numbers)
@@ -167,7 +173,18 @@ class Search:
                     break
             self._trials_left = max(self._trials_left - trials.count, 50)
         self.choice.offer(inventions[:_CANDIDATES])
+        for numbers in () if is_undone else inventions[:_BASES]:
+            if self.choice.lacks(case) and self._may_go_on():
+                self._trade(numbers)
         return not self.choice.lacks(case)
+
+    def _trade(self, numbers: list[int]) -> None:
+        """Records for one case may undo another, as by matching the only unmatched record. That is shown anew."""
+        shown = [case for case in self._cases if not self.choice.lacks(case)]
+        with self.choice.trying(numbers):
+            for case in shown:
+                if not self._take(case, self._surveys[case.node.id]):
+                    self._invent(case, self.front(case), is_undone=True)
 
     def _may_seek(self, numbers: Iterable[int]) -> bool:
         return self._bytes_left > 0 and not all(self._supplies[source_of(each)].is_spent for each in numbers)

@@ -50,10 +50,15 @@ class Clues(NamedTuple):
 
 
 class Trials:
-    """`base` is input records that reach `front`, the operator that is in the way, with those best changed first."""
+    """`base` is input records that reach `front`, the operator that is in the way, with those best changed first.
 
-    def __init__(self, replay: Replay, case: Case, front: Node, base: list[int], clues: Clues) -> None:
-        self.count = 0
+    The records in `beside` are in every trial, unchanged.
+    """
+
+    def __init__(
+        self, replay: Replay, case: Case, front: Node, base: list[int], clues: Clues, beside: Sequence[int]
+    ) -> None:
+        self.count, self._beside = 0, beside
         self._replay, self._case, self._front, self._base, self._clues = replay, case, front, base, clues
         self._nodes, self._random = replay.upstream([case.node.id]), random.Random(len(base))
         self._fields = {number: self._cut(number) for number in sorted(base, key=lambda each: not is_made_up(each))}
@@ -89,7 +94,7 @@ class Trials:
 
     def _outcome(self, numbers: list[int]) -> Outcome | None:
         try:
-            return self._replay.exactly(numbers, self._nodes)
+            return self._replay.exactly({*self._beside, *numbers}, self._nodes)
         except TooLarge:
             return None
 

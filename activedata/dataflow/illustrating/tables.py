@@ -68,8 +68,8 @@ def illustrate(
     return Illustration(
         name,
         tuple(map(teller.table, views, owned, inputs)),
-        measure(cases, numbers, outcome),
-        _of_plain_sample(replay, search, cases),
+        measure(owned, numbers, outcome),
+        _of_plain_sample(replay, search, owned),
         tuple(each for view, own in zip(views, owned, strict=True) for each in teller.unreached(view, own)),
         dict(left_out or {}),
         tuple(teller.warning(*each) for each in sorted((outcome.run.crashes | search.crashes).items())),
@@ -119,10 +119,13 @@ def _owned(
     return owned, inputs
 
 
-def _of_plain_sample(replay: Replay, search: Search, cases: Sequence[Case]) -> Measures:
+def _of_plain_sample(replay: Replay, search: Search, owned: Sequence[Sequence[Case]]) -> Measures:
     samples = [each[:200] for each in search.sampled.values()]
     numbers = [each[index] for each in samples for index in list(scattered(len(each)))[:PLAIN_SAMPLE]]
-    return measure(cases, numbers, replay.survey(sorted(numbers), list(replay.nodes.values())))
+    try:
+        return measure(owned, numbers, replay.exactly(numbers))
+    except TooLarge:
+        return measure(owned, numbers, replay.survey(sorted(numbers), list(replay.nodes.values())))
 
 
 class _Teller:
@@ -149,6 +152,8 @@ class _Teller:
 
     def warning(self, node: int, crashes: list[Crash]) -> str:
         row, error = crashes[0]
+        if isinstance(error, local.Uncopyable):
+            return f"{self._replay.nodes[node].title} is not shown in full, though a run may work: {error}"
         cause = type(error).__name__ + ("" if self._redact else _cut(f": {error}").removesuffix(": "))
         record = "" if row is None else f" on {self._shown(row.record, repr)}"
         more = f", and on {len(crashes) - 1:,} more of the sample" * (len(crashes) > 1)
@@ -179,7 +184,7 @@ class _Teller:
 
     def _shown(self, record: Any, show: Callable[[Any], str]) -> str:
         with contextlib.suppress(Exception):
-            return _cut(str(self._redact(record)) if self._redact else show(record))
+            return _cut(str(self._redact(local.fresh(record))) if self._redact else show(record))
         return f"<{type(record).__name__}>"
 
 
