@@ -118,6 +118,8 @@ def run(
     """Run a flow, and record the run, its blocks and its files."""
     loaded, printed = load(file, params), list[str]()
     options: dict[str, Any] = {"overwrite": overwrite, "cache": cache, "timings": timings, "on_crash": on_crash}
+    if not any(block.is_target for block in loaded.blocks):
+        note("The flow prints and writes nothing, so no block runs. A script needs a DUMP or a STORE.")
     show = printed.append if wants_json() else _print_safely if sys.stdout.isatty() else _print
     try:
         report = flows.run(open_client(create=True), loaded, engine=engine, show=show, config=load_config(), **options)

@@ -6,7 +6,7 @@ import itertools
 import linecache
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import FrameType
 from typing import Any, Literal
 
@@ -95,12 +95,17 @@ class Operator:
 
     def upstream(self) -> list[Operator]:
         """This one and all that it depends on, each after its inputs."""
-        found, fringe = {self}, [self]
-        while fringe:
-            new = set(fringe.pop().inputs) - found
-            found |= new
-            fringe += new
-        return sorted(found, key=lambda operator: operator.id)
+        return sorted(upstream([self]), key=lambda operator: operator.id)
+
+
+def upstream(last: Iterable[Operator]) -> set[Operator]:
+    """Those, and all that they depend on."""
+    fringe = list(found := set(last))
+    while fringe:
+        new = set(fringe.pop().inputs) - found
+        found |= new
+        fringe += new
+    return found
 
 
 def twin(

@@ -148,11 +148,19 @@ class Rows(Generic[T_co]):
 
 
 def in_order(records: list[Any]) -> list[Any]:
-    """Sorted, or if they cannot be compared, sorted by their text."""
+    """Sorted. If they cannot be compared: None, numbers, text, tuples, and the rest by their text."""
     try:
         return sorted(records)
     except TypeError:
-        return sorted(records, key=repr)
+        return sorted(records, key=_rank)
+
+
+def _rank(value: Any) -> tuple[int, Any]:
+    if isinstance(value, tuple):
+        return 3, [*map(_rank, value)]
+    if isinstance(value, int | float | str):
+        return 1 + isinstance(value, str), value
+    return 0 if value is None else 4, repr(value)
 
 
 def _called(name: str, own: Any, *others: Any) -> Any:

@@ -109,9 +109,11 @@ def _rest_of_line(stream: IO[bytes], file: str) -> bytes:
     return rest
 
 
-def _within(path: str) -> Iterator[str]:
+def _within(path: str, above: tuple[str, ...] = ()) -> Iterator[str]:
     if os.path.isfile(path):
         yield path
+    elif (real := os.path.realpath(path)) in above:
+        raise InvalidInput(f"{quote(path)} is a link to a folder that holds it.")
     elif not os.path.isdir(path):
         raise InvalidInput(f"{quote(path)} is neither a regular file nor a folder.")
     else:
@@ -120,4 +122,4 @@ def _within(path: str) -> Iterator[str]:
         except OSError as error:
             raise InvalidInput(f"{quote(path)} cannot be listed: {error.strerror}.") from None
         for name in names:
-            yield from _within(os.path.join(path, name))
+            yield from _within(os.path.join(path, name), (*above, real))

@@ -56,6 +56,10 @@ class Cache:
             each: Fingerprint(len, self._common, each.kind, each.recipe).text for each in self._flow.blocks
         }
 
+    def reads(self, block: Block, files: Sequence[Sequence[str]]) -> None:
+        """Which files its names stand for this time. The pipeline knows their contents, and not who reads which."""
+        self._recipes[block] += ascii(files)
+
     def note(self, block: Block, records: Records) -> None:
         """What a block that is not pure has given. If that is no plain value, nothing made from it is ever fresh."""
         self._signatures[block] = hashlib.sha256(_packed(records, version=2) or os.urandom(16)).hexdigest()

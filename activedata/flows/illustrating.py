@@ -15,6 +15,7 @@ from activedata.dataflow.plan import Operator
 from activedata.dataflow.texts import Text
 from activedata.errors import quote, suggest
 from activedata.flows.flow import Block, Flow, Write
+from activedata.flows.modules import importable
 from activedata.flows.outputs import is_within, place
 
 
@@ -48,7 +49,8 @@ def illustrate(flow: Flow, block: str | None = None, *, sample: int = SAMPLE) ->
     if not views:
         reasons = "".join(f" {name} is left out: {why}." for name, why in list(left_out.items())[:3])
         raise InvalidInput(f"{flow.name} has no block whose output can be shown.{reasons}")
-    return tables.illustrate(flow.name, views, given, sample, left_out=left_out)
+    with importable(flow.modules):
+        return tables.illustrate(flow.name, views, given, sample, left_out=left_out)
 
 
 def _up_to(flow: Flow, name: str | None) -> list[Block]:

@@ -7,6 +7,7 @@ timed, or hooks want their results, every block is a step.
 
 from __future__ import annotations
 
+import glob
 import itertools
 import os
 import time
@@ -66,7 +67,8 @@ def inputs(flow: Flow) -> list[str]:
                 try:
                     found += text.files()
                 except InvalidInput as error:
-                    raise InvalidInput(f"{block.site.file}:{block.site.line}: {error}") from None
+                    if not (made and glob.escape(text.path) != text.path):  # else it may match what is yet to be made
+                        raise InvalidInput(f"{block.site.file}:{block.site.line}: {error}") from None
         made += [place(block.effect)] if isinstance(block.effect, Write) else map(os.path.realpath, block.writes)
     return found
 
@@ -86,6 +88,8 @@ class _Runner:
         self._stamps: dict[Block, dict[str, Stamp]] = {}
         self._written: list[str] = []
         self._reporting = {block for block, own in self._operators.items() if any(each.kind == "sniff" for each in own)}
+        self._live = plan.upstream(operator for block in flow.blocks if block.is_target for operator in block.ends)
+        """A later block may go round an earlier one's output, as a sum does round the groups that it is over."""
         self._feeding = {each for block in flow.blocks if block.is_target for each in block.inputs}
 
     def run(self, caching: Config | None) -> Report:
@@ -147,7 +151,10 @@ class _Runner:
             if operator.kind == plan.OPAQUE:
                 lowering.boundary(self._binding[operator])
         for port, output in block.outputs.items():
-            is_due = (self._is_stepwise or not block.is_pure) and output.rows.operator.kind != plan.OPAQUE
+            operator = output.rows.operator
+            is_due = (
+                (self._is_stepwise or not block.is_pure) and operator in self._live and operator.kind != plan.OPAQUE
+            )
             if not (wanted or is_due):
                 continue
             self._binding.keep(output.rows.operator)
@@ -183,6 +190,8 @@ class _Runner:
     def _is_cached(self, block: Block) -> bool:
         """The outputs of shuffles and of whole lists are kept, and what effects are made from. Sources are not."""
         if self._cache is None or not block.is_pure or block.writes or not block.outputs or not block.inputs:
+            return False
+        if self._live.isdisjoint(block.ends):
             return False
         return (
             block.effect is not None
@@ -221,7 +230,10 @@ class _Runner:
 
     def _read(self, block: Block) -> dict[str, Stamp]:
         if block not in self._stamps:
-            files = [file for text in self._flow.texts(block) for file in text.files()]
+            named = [text.files() for text in self._flow.texts(block)]
+            files = [file for each in named for file in each]
+            if self._cache is not None:
+                self._cache.reads(block, named)
             self._stamps[block] = {file: Stamp.of(os.stat(file)) for file in files}
             if files:
                 self._record.reads(*files)

@@ -199,6 +199,7 @@ TARGETS = {
     "illustrate": [
         Target("Examples of ten programs: realism", (illustrating.quality, 0), ">=", 0.8, ""),
         Target("Examples of ten programs: conciseness", (illustrating.quality, 1), ">=", 0.8, ""),
+        Target("The same, counting loads and maps too", (illustrating.quality, 3), ">=", 0.8, ""),
         Target("Examples of ten programs: completeness", (illustrating.quality, 2), ">=", 0.95, ""),
         Target("Example of 1 GB: the slowest of those programs", (illustrating.large_flows, 0), "<", 3, " s"),
         Target("Example of 1 GB: a watched RDD", illustrating.large_rdd, "<", 3, " s"),

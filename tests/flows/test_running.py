@@ -185,3 +185,28 @@ def test_a_function_may_import_its_neighbour_as_it_runs(ad):
         own = (modules := Modules("code")).load("own")
         flow = attrs.evolve(sums(parse=own.parse), modules=tuple(modules.own))
         assert printed(ad, flow, cache=True)[0][0] == f"('a', {total})"
+
+
+def test_the_cache_knows_which_input_is_which(ad):
+    Path("both.pig").write_text("A = LOAD 'old'; B = LOAD 'new'; J = JOIN A BY 1, B BY 1; DUMP J;")
+    for name in "12":
+        Path(name).write_text(name)
+    for old, new in "12", "21":
+        for link, target in ("old", old), ("new", new):
+            Path(link).unlink(missing_ok=True)
+            Path(link).symlink_to(target)
+        assert printed(ad, flows.load("both.pig"), cache=True)[0] == [f"({old},{new})"]
+
+
+def test_groups_that_are_only_summed_are_never_built(ad):
+    Path("sum.pig").write_text("A = LOAD 'in.txt'; G = GROUP A ALL; N = FOREACH G GENERATE COUNT(A); DUMP N;")
+    assert printed(ad, flows.load("sum.pig"), cache=True)[0] == ["(3)"]
+    assert [each.name.split("-")[1] for each in Path().glob(".activedata-cache/*/*.records")] == ["N"]
+
+
+def test_a_pattern_may_match_what_the_flow_writes_and_nulls_sort_first(ad):
+    Path("in.txt").write_text("10\tx\n\tx\n2\tx\n")
+    Path("two.pig").write_text(
+        "A = LOAD 'in.txt'; STORE A INTO 'zz1'; B = LOAD 'zz*' AS (n:int, x); C = DISTINCT B; DUMP C;"
+    )
+    assert printed(ad, flows.load("two.pig"))[0] == ["(,x)", "(2,x)", "(10,x)"]

@@ -29,11 +29,11 @@ def test_the_examples(ad, tmp_path):
 
 def test_null_keys_group_together_only_within_a_relation(on_pets):
     assert on_pets("G = COGROUP P BY owner, O BY owner; DUMP G;") == [
+        "(,{(,fish,1)},{})",
+        "(,{},{(,Bern)})",
         "(ann,{(ann,cat,3),(ann,dog,5)},{(ann,Oslo)})",
         "(bob,{(bob,cat,)},{})",
         "(cy,{},{(cy,Rome)})",
-        "(,{(,fish,1)},{})",
-        "(,{},{(,Bern)})",
     ]
     assert on_pets("G = COGROUP P BY owner INNER, O BY owner INNER; H = FOREACH G GENERATE group; DUMP H;") == ["(ann)"]
 
