@@ -16,11 +16,13 @@ import msgspec
 from activedata import InvalidInput
 from activedata.adapters.storm.messages import Messages
 from activedata.dataflow.streams import Identity, Reporter, Settings
+from activedata.errors import quote, suggest
 from activedata.logs import logger
 from activedata.net.text import storable
 
 REMEMBERED = 50_000
 """Tuples that are known to have a life cycle. An older one must be afforded again."""
+_SETTINGS = [f"activedata.hook.{name}" for name in ("watch", "relay", "id", "origin", "immutable")]
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -90,6 +92,8 @@ class Relay:
         who, conf = Identity(report.topology, report.run, report.component, report.task), report.settings
         try:
             settings = Settings.of(self._defaults | conf)
+            for key in (key for key in conf if key.startswith("activedata.hook.") and key not in _SETTINGS):
+                raise InvalidInput(f"There is no setting {quote(key)}.{suggest(key, _SETTINGS)}")
             if (report.run, report.spout) not in self._messages:
                 spout = Identity(report.topology, report.run, report.spout, report.task)
                 self._messages[report.run, report.spout] = Messages(spout, conf)

@@ -41,7 +41,7 @@ def command(*words, check=True):
 
 def withdraw_and_acquire_again(ad, event):
     [(_, name, version)] = ad.item(event.model, event.id, version=event.version).part_of
-    run = ad.item("run", name)
+    run = ad.item("sweep", name)
     if run.version != version:
         return  # another faulty frame of the same run came first
     print(f"The analysis rejects {event.id}. Withdrawing {name} everywhere.")
@@ -50,7 +50,7 @@ def withdraw_and_acquire_again(ad, event):
             if item.model == "entry" and item.live:
                 ad.publish("entry.retract", item.id)
     if run.live:
-        ad.publish("run.withdraw", name, facts={"reason": event.facts["fault"]})
+        ad.publish("sweep.withdraw", name, facts={"reason": event.facts["fault"]})
     Path("empty").mkdir(exist_ok=True)
     for place in ("cluster", "archive", "landing"):  # through the wrapper, which records it and spares a held file
         command("rsync", "-r", "--delete", "empty/", f"{place}/{name}/")

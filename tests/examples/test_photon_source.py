@@ -17,7 +17,7 @@ def test_a_faulty_run_is_withdrawn_everywhere_acquired_again_and_shared(tmp_path
         lacking("rsync is not installed")
     done = subprocess.run([sys.executable, STORY, tmp_path], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    beginnings = ["Acquired", "The analysis rejects", "Acquired", "Message: run-7 is ready", "run run-7", "Deleted 4"]
+    beginnings = ["Acquired", "The analysis rejects", "Acquired", "Message: run-7 is ready", "sweep run-7", "Deleted 4"]
     assert all(line.startswith(start) for line, start in zip(done.stdout.splitlines(), beginnings, strict=True))
 
     for place in ("cluster", "archive"):
@@ -28,4 +28,4 @@ def test_a_faulty_run_is_withdrawn_everywhere_acquired_again_and_shared(tmp_path
         withdrawn, good = (ad.lifecycle("frame", "file://detector/run-7/frame-2.pgm", version=n) for n in (1, 2))
         assert {item.model for item in withdrawn.items if item.live} == {"transfer"}
         assert good.marking.keys() >= {"entry.Created", "input.Ready", "file.Ready", "deletion.Done"}
-        assert "shutter did not open" in ad.item("run", "run-7", version=1).facts["reason"]
+        assert "shutter did not open" in ad.item("sweep", "run-7", version=1).facts["reason"]

@@ -353,3 +353,8 @@ def test_torn_lines_wrong_settings_and_broken_text_cost_only_themselves(worker, 
     assert [task.facts["task"] for task in run.tasks()] == [1]
     assert [item.facts["record"] for item in run.tuples()] == ["cut \\ud83c"]
     assert "must have the groups" in caplog.text
+
+
+def test_a_misspelt_setting_of_the_hook_is_named(worker, caplog):
+    relay_lines([worker.line(origin="(?P<file>.*):(?P<line>.*)").replace(b"hook.origin", b"hook.orign")])
+    assert "activedata.hook.orign" in caplog.text and "Did you mean" in caplog.text

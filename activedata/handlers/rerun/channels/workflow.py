@@ -193,7 +193,7 @@ class Workflow:
 
         @self._ad.on(
             [f"{BLOCK.name}.create", f"{RUN.name}.complete"],
-            name=f"flow-{self.name}",
+            name=f"workflow-{self.name}",
             where=f'id.startswith("{self.name}/") and "merged" not in tags',
             since=0,
         )
