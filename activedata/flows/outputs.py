@@ -13,7 +13,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from activedata import Client, InvalidInput, Refused
+from activedata import Client, InvalidInput, Item, NotEnabled, Refused, Stale
 from activedata.adapters.files import content
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import HOLD, RELIED_ON
@@ -51,9 +51,14 @@ class Outputs:
             _write(os.path.join(made, "_SUCCESS"), None, ())
             content.sync(made)
             self._check(write)
+            gone: set[str] = set()
             if os.path.lexists(path := place(write)):
+                gone = {os.path.join(path, name) for name in set(os.listdir(path)) - set(os.listdir(made))}
                 os.rename(path, os.path.join(draft, "old"))
             os.rename(made, path)
+        for item in self._items(gone):
+            with contextlib.suppress(NotEnabled, Stale):  # a watcher was first
+                self._ad.publish(f"{item.model}.remove", item.id, if_version=item.version)
         return [os.path.join(path, name) for name in sorted(os.listdir(path))]
 
     def write_file(self, write: Write, lines: Iterable[str]) -> list[str]:
@@ -82,10 +87,13 @@ class Outputs:
         is_own = write.replaces_own and content.checksum(path) in self._ad.checkpoint(self._name(write), [])
         if not (self._overwrite or is_own):
             raise Refused(f"{name} exists. Remove it, choose another place, or give overwrite=True.")
+        if any(not {HOLD, RELIED_ON}.isdisjoint(item.tags) for item in self._items(files)):
+            raise Refused(f"{name} is held, or a release relied on it. `activedata unhold` lifts that.")
+
+    def _items(self, files: Iterable[str]) -> list[Item]:
         known = self._ad.models()
         refs = [(each.model, each.id) for each in map(self._locations.resolve_real, files) if each.model in known]
-        if any(item and item.live and not {HOLD, RELIED_ON}.isdisjoint(item.tags) for item in self._ad.items(refs)):
-            raise Refused(f"{name} is held, or a release relied on it. `activedata unhold` lifts that.")
+        return [item for item in self._ad.items(refs) if item and item.live]
 
     def _name(self, write: Write) -> str:
         paths = os.fsencode(f"{os.path.realpath(self._flow.file)}\0{place(write)}")

@@ -84,8 +84,10 @@ def test_nothing_is_replaced_unasked_and_some_things_never(ad):
     with pytest.raises(Refused, match="exists"):
         flows.run(ad, sums(Write, path="out", in_parts=True))
     assert "run" not in ad.models()
+    with ad.process("earlier") as earlier:
+        earlier.reads("out")
     flows.run(ad, sums(Write, path="out", in_parts=True), overwrite=True)
-    assert sorted(os.listdir("out")) == ["_SUCCESS", "part-00000"]
+    assert sorted(os.listdir("out")) == ["_SUCCESS", "part-00000"] and not ad.item(*item("out/part-00007")).live
 
     ad.annotate(*item("out/part-00000"), tags=[HOLD])
     Path("thesis").mkdir()
