@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from activedata.adapters.storm.handshake import OWN_STREAMS, Streams
@@ -29,6 +29,8 @@ class BoltSide:
         self.processor = Processor(reporter, plan, is_sink=is_sink)
         self.watched: str | None = None
         """The delivery that was read last, if the agents are to see it."""
+        self.answered: Collection[str] = ()
+        """Deliveries that are not to be failed. Storm ends the worker of a bolt that answers for one twice."""
         self._counts, self._activities, self._read, self._send = reporter.counts, activities, read, send
         self._marked_in, self._marked_out, self._records = streams.marked_in, streams.marked_out, streams.records
         self._began = 0.0
@@ -90,6 +92,8 @@ class BoltSide:
             if stream in self._marked_out:
                 message["tuple"] = [*values, mark]
         elif command == "fail":
+            if message["id"] in self.answered:
+                return
             self.processor.fail(message["id"])
         self._send(message)
 

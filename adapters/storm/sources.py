@@ -36,6 +36,9 @@ class Source:
         self._side.source = self._input, line
         try:
             return self._emit(values, tup_id=UNNAMED if tup_id is None else tup_id, **options)
+        except Exception:  # the spout may go on to its next line, and to `end`
+            self._side.feed.lose(self._input)
+            raise
         finally:
             self._side.source = None, None
 

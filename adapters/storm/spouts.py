@@ -11,9 +11,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from activedata import InvalidInput
 from activedata.adapters.storm.bolts import Message
 from activedata.adapters.storm.handshake import Streams
 from activedata.dataflow.streams import Activities, Feed, Flight, Input, Reporter, Skipped
+from activedata.errors import quote
 
 UNNAMED = "activedata: no id"
 """The id with which a source emits a tuple that the adapter is to replay."""
@@ -72,6 +74,8 @@ class SpoutSide:
         if message["command"] != "emit":
             self._send(message)
         elif (stream := message.get("stream", "default")) not in self._streams.records:
+            if self.source[0] is not None:
+                raise InvalidInput(f"A source cannot emit on {quote(stream)}, which is undeclared or not watched.")
             self._send(message | {"tuple": [*message["tuple"], *[None] * (stream in self._streams.marked_out)]})
         else:
             id, (input, line) = message.get("id"), self.source

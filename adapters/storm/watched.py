@@ -18,7 +18,7 @@ from pystorm.serializers.json_serializer import JSONSerializer
 from activedata import InvalidInput
 from activedata.adapters.storm.bolts import BoltSide, Message
 from activedata.adapters.storm.declaring import declaring
-from activedata.adapters.storm.handshake import Streams, identity
+from activedata.adapters.storm.handshake import OWN_STREAMS, Streams, identity
 from activedata.adapters.storm.sources import Readable, Source
 from activedata.adapters.storm.spouts import SpoutSide
 from activedata.dataflow.streams import Activities, Feed, Plan, Reporter, Settings, Skipped, Tuples
@@ -154,10 +154,17 @@ class Watched:
             self.__side = BoltSide(reporter, plan, streams, activities, *channel)
 
     def _handle_run_exception(self, error: Exception) -> None:
-        if isinstance(self.__side, BoltSide) and (tups := self._current_tups):
-            record = tups[0].values if len(tups) == 1 else [tuple(tup.values) for tup in tups]
-            self.__side.processor.crash([tup.id for tup in tups], record, error, "pystorm")
-        self.__base._handle_run_exception(error)
+        if not isinstance(side := self.__side, BoltSide) or not (tups := self._current_tups):
+            self.__base._handle_run_exception(error)
+            return
+        record = tups[0].values if len(tups) == 1 else [tuple(tup.values) for tup in tups]
+        side.processor.crash([tup.id for tup in tups], record, error, "pystorm")
+        watched = [tup.id for tup in tups if not tup.stream.startswith(OWN_STREAMS)]
+        side.answered = {id for id in watched if not side.processor.holds(id)}
+        try:
+            self.__base._handle_run_exception(error)
+        finally:
+            side.answered = ()
 
     def _exit(self, status: int) -> None:
         self.__close()

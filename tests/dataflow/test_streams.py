@@ -10,7 +10,9 @@ import pytest
 import activedata
 from activedata import InvalidInput, Unavailable
 from activedata.adapters.files import Locations
-from activedata.adapters.storm.sources import of_file
+from activedata.adapters.storm.handshake import Streams
+from activedata.adapters.storm.sources import Source, of_file
+from activedata.adapters.storm.spouts import SpoutSide
 from activedata.dataflow import streams
 from activedata.dataflow.profiling import Trace, whole
 from activedata.dataflow.streams import Feed, Identity, Plan, Processor, Reporter, Settings, Skipped, Topology
@@ -129,6 +131,69 @@ def test_a_quarantine_outlives_its_run_and_holds_its_input_back(lab):
     assert not lab.is_processed()
     later.ack(flight)
     eventually(lab.is_processed)
+
+
+@pytest.mark.parametrize("is_repaired", [False, True])
+def test_a_run_that_resumes_past_a_quarantined_tuple_waits_for_it(lab, is_repaired):
+    feed = lab.feed()
+    poison(feed, emit(feed, "bad", opened(feed), line=1))
+    settled(lab, feed)
+    lab.close()
+    [item] = streams.quarantined(lab.ad)
+    if is_repaired:
+        streams.repair(lab.ad, item.id)
+    later = lab.feed(run="t-2")
+    for input in opened(later), later.open("/in.txt", "e2", False, lambda ad, id: True):
+        later.ack(emit(later, "good", input, line=2))
+        later.end(input)
+    lab.close()
+    assert [each.id for each in lab.ad.find("stream_input", place="Processed")] == ["t-2/lines:/in.txt@e2"]
+    streams.discard(lab.ad, item.id)
+    eventually(lambda: "Processed" in lab.ad.item("stream_input", "t-2/lines:/in.txt@e1").places)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"), [("", {}), ("a", {"line": -1}), ("a", {"stream": "activedata-own"})], ids=str
+)
+def test_a_source_that_could_not_emit_a_tuple_is_not_processed(lab, tmp_path, text, options):
+    (path := tmp_path / "in.txt").touch()
+    feed = lab.feed(lambda tuples: tuples.check("starts", lambda tup: tup.text[0]))
+    side = SpoutSide(lab.spout, feed, Streams({"stream->outputfields": {"default": ["text"]}}), None, dict, id, id)
+
+    def send(values, tup_id, stream="default"):
+        side.send({"command": "emit", "tuple": values, "id": tup_id, "stream": stream})
+
+    source = Source(side, send, path, False, lab.url)
+    with pytest.raises((IndexError, InvalidInput)):
+        source.emit([text], **options)
+    source.end()
+    lab.close()
+    [input] = lab.ad.find("stream_input")
+    assert input.places == ("Reading",) and "could not be emitted" in input.facts["note"]
+
+
+def test_a_failed_tuple_that_is_sent_on_another_stream_is_no_replay(lab):
+    feed = lab.feed(replays=3)
+    assert feed.fail(first := emit(feed, "a", input := opened(feed), id=1))
+    for _ in "in the spout's fail", "later":
+        feed.ack(feed.emit(["a"], "failures", None, 1, None, None))
+        feed.told()
+    assert input.unsettled == 1 and emit(feed, "a", id=1) is first
+
+
+def test_a_tuple_is_seen_acked_though_a_bolt_reported_it_before_its_spout_had_connected(lab):
+    bolt = lab.bolt(lambda tuples: tuples.tag("a"))
+    eventually(lambda: [*lab.ad.find("stream_task")])
+    lab.is_up.clear()
+    feed = lab.feed()
+    bolt.receive(1, feed.mark(flight := emit(feed, "a", id=1)))
+    bolt.admit(1, ("a",))
+    feed.ack(flight)
+    eventually(lambda: [*lab.ad.find("stream_tuple")])
+    lab.is_up.set()
+    eventually(lambda: feed.has_work and not [*feed.due()])
+    lab.close()
+    assert [*lab.ad.find("stream_tuple", place="Acked")]
 
 
 def test_discarding_lets_the_input_finish(lab):

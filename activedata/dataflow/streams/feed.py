@@ -23,7 +23,7 @@ from activedata import Client, InvalidInput
 from activedata.dataflow.streams import quarantine, recording
 from activedata.dataflow.streams.agents import Plan
 from activedata.dataflow.streams.marks import Mark
-from activedata.dataflow.streams.models import TUPLE
+from activedata.dataflow.streams.models import EMITTED, INPUT, PROCESSED, TUPLE
 from activedata.dataflow.streams.reporter import WAITING, Reporter
 from activedata.dataflow.task import Tags
 from activedata.errors import quote
@@ -51,6 +51,7 @@ class Input:
     tuples: int = 0
     unsettled: int = 0
     is_ended: bool = False
+    has_lost: bool = False
     line: int = 0
     repeats: int = 0
 
@@ -124,12 +125,24 @@ class Feed:
             input.is_ended, input.unsettled = True, input.unsettled + 1
             self._settle(input)
 
+    def lose(self, input: Input) -> None:
+        """A tuple of it could not be emitted, so this account of it is never settled."""
+        if input.has_lost or (input.is_ended and not input.unsettled):
+            return
+        input.has_lost, input.unsettled = True, input.unsettled + 1
+        if input.link is not None:
+            id, note = (
+                f"{self._who.run}/{input.name}",
+                "A tuple could not be emitted, so that reading of it did not count.",
+            )
+            self._reporter.outbox.later(lambda ad: ad.annotate(INPUT.name, id, facts={"note": note}))
+
     def emit(
         self, values: Sequence[Any], stream: str, task: int | None, id: Any, input: Input | None, line: int | None
     ) -> Flight | None:
         """None if a sniffer skips it. With the `id` of one that has failed, it is that one's replay."""
-        if self._failed and id is not None and (flight := self._replayed(id, values, input)):
-            flight.values = values
+        if self._failed and id is not None and (flight := self._replayed(id, values, stream, input)):
+            flight.values, flight.task = values, task
             return self._replay(flight)
         if input is None:
             name = f"{self._slug}#{'' if id is None else storable(str(id), 200)}~{self._digest(values)}"
@@ -220,13 +233,15 @@ class Feed:
             return self._reporter.digest(values)
         return f"{zlib.crc32(ascii(values).encode()):08x}"
 
-    def _replayed(self, id: Any, values: Sequence[Any], input: Input | None) -> Flight | None:
-        """Ids may repeat. A replay also has the same values, unless it is the spout's answer to that very failure."""
+    def _replayed(self, id: Any, values: Sequence[Any], stream: str, input: Input | None) -> Flight | None:
+        """Ids may repeat. A replay has the same stream, and the same values unless it answers that very failure."""
         key, failing = (repr(id), ascii([*values])), self._failing
-        if failing is not None and failing.id == id and input in (None, failing.input):
+        if failing is not None and (failing.id, failing.stream) == (id, stream) and input in (None, failing.input):
             key = key[0], ascii(failing.values)
         waiting = self._failed.get(key, [])
-        flight = next((each for each in reversed(waiting) if input in (None, each.input)), None)
+        flight = next(
+            (each for each in reversed(waiting) if each.stream == stream and input in (None, each.input)), None
+        )
         if flight is not None:
             waiting.remove(flight)
             self._failing = None
@@ -330,8 +345,13 @@ class Feed:
         if len(self._inbox) >= WAITING:  # the spout is not being asked for tuples
             return
         head = ad.status().seq
-        if self._seq is not None:
-            where = f"id.startswith({prefix!r}) and facts.spout == {self._slug!r} and not has('record')"
+        where = f"facts.spout == {self._slug!r} and not has('record')"
+        if self._seq is None:  # a bolt may have reached the service first
+            for place in EMITTED, PROCESSED:
+                for item in itertools.islice(ad.find(TUPLE.name, place=place, prefix=prefix, where=where), WAITING):
+                    self._inbox.append(functools.partial(self._adopt, item.id.removeprefix(prefix)))
+        else:
+            where = f"id.startswith({prefix!r}) and {where}"
             for event in ad.follow(f"{TUPLE.name}.create", where=where, since=self._seq, timeout=0):
                 self._inbox.append(functools.partial(self._adopt, event.id.removeprefix(prefix)))
                 head = max(head, event.seq)

@@ -98,6 +98,10 @@ class Processor:
         held = self._held.get(delivery)
         return isinstance(held, Mark) and held.attempt > max(1, min(2, self._reporter.settings.replays))
 
+    def holds(self, delivery: Hashable) -> bool:
+        """Whether it has yet to be acked or failed."""
+        return delivery in self._held
+
     def ack(self, delivery: Hashable) -> None:
         if (mark := self._held.pop(delivery, self)) is not self:  # else it was no tuple of the stream's, but a tick
             self._counts["acked"] += 1

@@ -127,7 +127,18 @@ def open_input(ad: Client, who: Identity, id: str, shares: int, facts: Mapping[s
 
 def settle_share(ad: Client, input: str, share: int, tuples: int) -> None:
     if CREATED in ad.item(SHARE.name, id := f"{input}/{share}").places:
+        _inherit(ad, input)
         ad.publish(f"{SHARE.name}.settle", id, facts={"tuples": tuples})
+
+
+def _inherit(ad: Client, input: str) -> None:
+    """Has it wait for what other runs have in quarantine from the same content, since a spout resumes past that."""
+    facts, name = ad.item(INPUT.name, input).facts, input.partition("/")[2]
+    where = f"facts.topology == {facts['topology']!r} and facts.file == {facts['file']!r}"
+    places = models.QUARANTINED, models.REPAIRED, models.QUARANTINED  # a tuple may move either way meanwhile
+    for id in {item.id for place in places for item in ad.find(TUPLE.name, place=place, where=where)}:
+        if (own := Origin.of(id).input) and own != input and own.partition("/")[2] == name:
+            ad.annotate(TUPLE.name, id, part_of=_input(input))
 
 
 def _input(id: str | None) -> list[tuple[str, str]]:

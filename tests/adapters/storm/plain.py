@@ -53,6 +53,14 @@ class Invert(Watched, Bolt):
         return odd.process().latency_alerts("slow", factor=10, least=0.4)
 
 
+class Hasty(Watched, Bolt):
+    auto_ack = False
+
+    def process(self, tup):
+        self.ack(tup)
+        leave(self, "hasty", 1 / (tup.values.number - 3))
+
+
 class Sum(Watched, BatchingBolt):
     ticks_between_batches = 0
 

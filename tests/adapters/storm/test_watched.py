@@ -57,6 +57,7 @@ def lab(storm, tmp_path_factory):  # noqa: F811
         tickless = {
             "numbers": numbers(plain.Numbers)["numbers"],
             "invert": {"python": plain.Tickless, "inputs": {"numbers": "shuffle"}},
+            "hasty": {"python": plain.Hasty, "inputs": {"numbers": "shuffle"}},
         }
         with (
             storm.submit(tickless, own | {"folder": top / "tickless", "numbers": 200}, name="tickless"),
@@ -138,6 +139,11 @@ def test_a_poison_tuple_takes_none_of_its_batch_into_quarantine(lab):
     lab.wait_until(lambda: len(lines(lab.top / "tickless/acked")) >= 200)
     assert sorted(each.facts["values"] for each in quarantined(lab.ad, "tickless")) == ["[21]", "[22]"]
     assert len(lines(lab.top / "tickless/inverses")) == 198
+
+
+def test_a_bolt_that_raises_after_its_own_ack_goes_on(lab):
+    lab.wait_until(lambda: len({*lines(lab.top / "tickless/hasty")}) == 199)
+    lab.wait_until(lambda: [each for each in run(lab, "tickless").culprits() if each.component == "hasty"])
 
 
 def test_with_the_service_down_the_stream_goes_on_and_no_tuple_is_let_go(lab):
