@@ -1,7 +1,6 @@
 """Two sites disagree on who led a film. Provenance says where each claim came from, and which to believe.
 
 Two Pig jobs each extract a table from a web page, and a third merges the tables. It keeps every version of a cell.
-Both queries are those of the talk that presented Ibis, the system from which IQL comes.
 
     python examples/films.py FOLDER
 """
