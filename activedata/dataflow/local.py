@@ -20,7 +20,7 @@ BY_KEY = frozenset({plan.AGGREGATE, plan.GROUP, plan.COGROUP})
 """These give one result for each key."""
 FAILURES = (Exception, SystemExit)
 """What a user's function may end in, short of an interrupt."""
-_ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 
 
 class Uncopyable(TypeError):
@@ -171,13 +171,13 @@ def fold(node: Node, values: Sequence[Any]) -> Any:
 def fresh(value: Any) -> Any:
     """A copy that a function may change."""
     kind = type(value)
-    if kind in _ATOMS:
+    if kind in ATOMS:
         return value
     if kind is tuple:
-        return value if _ATOMS.issuperset(map(type, value)) else tuple(map(fresh, value))
+        return value if ATOMS.issuperset(map(type, value)) else tuple(map(fresh, value))
     if kind is Group:
         return Group(map(fresh, value))
-    if (kind is list or kind is dict) and _ATOMS.issuperset(map(type, value.values() if kind is dict else value)):
+    if (kind is list or kind is dict) and ATOMS.issuperset(map(type, value.values() if kind is dict else value)):
         return value.copy()
     try:
         return copy.deepcopy(value)

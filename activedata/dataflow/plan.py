@@ -6,7 +6,7 @@ import itertools
 import linecache
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from types import FrameType
 from typing import Any, Literal
 
@@ -95,17 +95,17 @@ class Operator:
 
     def upstream(self) -> list[Operator]:
         """This one and all that it depends on, each after its inputs."""
-        return sorted(upstream([self]), key=lambda operator: operator.id)
+        return upstream([self])
 
 
-def upstream(last: Iterable[Operator]) -> set[Operator]:
-    """Those, and all that they depend on."""
-    fringe = list(found := set(last))
+def upstream(last: Iterable[Operator], known: Container[Operator] = ()) -> list[Operator]:
+    """Those and all that they depend on, each after its inputs. It stops short of any that is `known`."""
+    found, fringe = set(), list(last)
     while fringe:
-        new = set(fringe.pop().inputs) - found
-        found |= new
-        fringe += new
-    return found
+        if (operator := fringe.pop()) not in found and operator not in known:
+            found.add(operator)
+            fringe += operator.inputs
+    return sorted(found, key=lambda operator: operator.id)
 
 
 def twin(

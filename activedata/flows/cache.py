@@ -71,11 +71,10 @@ class Cache:
         records: Records = marshal.loads(Path(self._root, _file(block)).read_bytes())
         return records
 
-    def save(self, block: Block, files: Mapping[str, Stamp], records: Records) -> bool:
-        """`files` are as they were before any was read. Returns whether it is kept."""
-        if (data := _packed(records)) is None:
-            return False
-        return self._pipeline(block, files, _Draft(data, files)).run(progress=lambda *_: None).ok
+    def save(self, block: Block, files: Mapping[str, Stamp], records: Records) -> None:
+        """`files` are as they were before any was read. If one has changed since, nothing is kept."""
+        if (data := _packed(records)) is not None:
+            self._pipeline(block, files, _Draft(data, files)).run(progress=lambda *_: None)
 
     def _pipeline(self, block: Block, files: Mapping[str, Stamp], draft: _Draft) -> Pipeline:
         pipeline = Pipeline(self._ad, "flow", self._root, config=self._config)

@@ -68,19 +68,14 @@ class Binding:
     """The job's own copy of each operator, made when it is first wanted."""
 
     def __init__(self, job: Session) -> None:
-        self.job = job
+        self._job = job
         self.originals: dict[int, Operator] = {}
         """By the id of the copy."""
         self._copies: dict[Operator, Operator] = {}
 
     def __getitem__(self, last: Operator) -> Operator:
-        lacking, fringe = set(), [last]
-        while fringe:
-            if (operator := fringe.pop()) not in self._copies and operator not in lacking:
-                lacking.add(operator)
-                fringe += operator.inputs
-        for operator in sorted(lacking, key=lambda each: each.id):
-            on_crash: OnCrash = "fail" if operator.kind in plan.AGENTS else self.job.on_crash
+        for operator in plan.upstream([last], self._copies):
+            on_crash: OnCrash = "fail" if operator.kind in plan.AGENTS else self._job.on_crash
             inputs = tuple(self._copies[each] for each in operator.inputs)
             self._copies[operator] = copy = attrs.evolve(operator, inputs=inputs, on_crash=on_crash)
             self.originals[copy.id] = operator
@@ -88,7 +83,7 @@ class Binding:
 
     def keep(self, operator: Operator) -> None:
         """What is made from it from now on reads its records as they were first computed."""
-        options = {"apply": self.job.lowering.keep, "keeps": True}
+        options = {"apply": self._job.lowering.keep, "keeps": True}
         self._copies[operator] = Operator(plan.PASS, operator.name, operator.site, (self[operator],), options=options)
 
     def replace(self, operator: Operator, records: list[Any]) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from activedata import InvalidInput
+from activedata.dataflow import plan
 from activedata.dataflow.plan import Operator, Site
 from activedata.dataflow.rows import Rows
 from activedata.dataflow.texts import Text
@@ -161,13 +162,8 @@ class Flow:
         seen: set[Operator] = set()
         found = {}
         for block in self.blocks:
-            own, fringe = list[Operator](), block.ends
-            while fringe:
-                if (operator := fringe.pop()) not in seen:
-                    seen.add(operator)
-                    own.append(operator)
-                    fringe += operator.inputs
-            found[block] = sorted(own, key=lambda operator: operator.id)
+            found[block] = plan.upstream(block.ends, seen)
+            seen.update(found[block])
         return found
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 from activedata import InvalidInput
@@ -14,9 +13,9 @@ from activedata.dataflow.illustrating.tables import SAMPLE, View
 from activedata.dataflow.plan import Operator
 from activedata.dataflow.texts import Text
 from activedata.errors import quote, suggest
-from activedata.flows.flow import Block, Flow, Write
+from activedata.flows.flow import Block, Flow
 from activedata.flows.modules import importable
-from activedata.flows.outputs import is_within, place
+from activedata.flows.outputs import makes
 
 
 class _LeftOut(Exception):
@@ -60,11 +59,7 @@ def _up_to(flow: Flow, name: str | None) -> list[Block]:
     named |= {block.name: block for block in flow.blocks}
     if name not in named:
         raise InvalidInput(f"The flow has no block {quote(name)}.{suggest(name, named)}")
-    wanted = {named[name]}
-    for block in reversed(flow.blocks):
-        if block in wanted:
-            wanted.update(block.inputs)
-    return [block for block in flow.blocks if block in wanted]
+    return flow.upstream(named[name])
 
 
 def _supplies(flow: Flow, block: Block, operators: list[Operator], sample: int) -> Iterator[tuple[Operator, Supply]]:
@@ -90,10 +85,8 @@ def _generated(operator: Operator) -> list[object]:
 
 def _files(flow: Flow, block: Block, text: Text) -> list[str]:
     """What an earlier run left in the place of an output is not what this one would read."""
-    path = os.path.realpath(os.path.expanduser(text.path))
     for earlier in flow.blocks[: flow.blocks.index(block)]:
-        made = [place(earlier.effect)] if isinstance(earlier.effect, Write) else map(os.path.realpath, earlier.writes)
-        if any(is_within(path, each) for each in made):
+        if makes(earlier, text):
             raise _LeftOut(f"it reads what {earlier.name} has yet to write")
     try:
         return text.files()

@@ -17,8 +17,9 @@ from activedata import Client, InvalidInput, Item, NotEnabled, Refused, Stale
 from activedata.adapters.files import content
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import HOLD, RELIED_ON
+from activedata.dataflow.texts import Text
 from activedata.errors import quote
-from activedata.flows.flow import Flow, Write
+from activedata.flows.flow import Block, Flow, Write
 
 _PART = re.compile(r"part-(?:[mr]-)?\d+|_SUCCESS")
 _CHUNK = 10_000
@@ -119,6 +120,12 @@ def place(write: Write) -> str:
     if "://" in write.path:
         raise InvalidInput(f"{quote(write.path)} is a URL. A flow writes only where this machine can.")
     return os.path.realpath(os.path.expanduser(write.path))
+
+
+def makes(block: Block, text: Text) -> bool:
+    """Whether the block writes that input, or a folder that holds it."""
+    made = [place(block.effect)] if isinstance(block.effect, Write) else map(os.path.realpath, block.writes)
+    return any(is_within(os.path.realpath(os.path.expanduser(text.path)), each) for each in made)
 
 
 def is_within(path: str, folder: str) -> bool:

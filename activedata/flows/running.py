@@ -7,7 +7,6 @@ timed, or hooks want their results, every block is a step.
 
 from __future__ import annotations
 
-import glob
 import itertools
 import os
 import time
@@ -20,7 +19,9 @@ from activedata import ActiveDataError, Client, Config, InvalidInput
 from activedata.adapters.files.content import Stamp
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.provenance import Run
+from activedata.adapters.provenance.files import is_pattern
 from activedata.dataflow import plan
+from activedata.dataflow.local import FAILURES
 from activedata.dataflow.plan import OnCrash
 from activedata.dataflow.rows import in_order
 from activedata.dataflow.session import Session
@@ -28,7 +29,7 @@ from activedata.flows import engines
 from activedata.flows.cache import Cache
 from activedata.flows.flow import Block, Flow, Show, Write
 from activedata.flows.model import FAILED, FINISHED, REUSED, SKIPPED
-from activedata.flows.outputs import Outputs, is_within, place
+from activedata.flows.outputs import Outputs, makes, place
 from activedata.flows.progress import Progress
 from activedata.flows.report import FlowFailed, Report
 
@@ -60,16 +61,17 @@ def run(
 def inputs(flow: Flow) -> list[str]:
     """The files that it needs and does not make itself. Raises `InvalidInput` if one is missing."""
     needed = set(flow.upstream(*(block for block in flow.blocks if block.is_target)))
-    made, found = list[str](), list[str]()
+    writers, found = list[Block](), list[str]()
     for block in flow.blocks:
         for text in flow.texts(block) if block in needed else ():
-            if not any(is_within(os.path.realpath(os.path.expanduser(text.path)), each) for each in made):
+            if not any(makes(each, text) for each in writers):
                 try:
                     found += text.files()
                 except InvalidInput as error:
-                    if not (made and glob.escape(text.path) != text.path):  # else it may match what is yet to be made
+                    if not (writers and is_pattern(text.path)):  # else it may match what is yet to be made
                         raise InvalidInput(f"{block.site.file}:{block.site.line}: {error}") from None
-        made += [place(block.effect)] if isinstance(block.effect, Write) else map(os.path.realpath, block.writes)
+        if isinstance(block.effect, Write) or block.writes:
+            writers.append(block)
     return found
 
 
@@ -88,7 +90,7 @@ class _Runner:
         self._stamps: dict[Block, dict[str, Stamp]] = {}
         self._written: list[str] = []
         self._reporting = {block for block, own in self._operators.items() if any(each.kind == "sniff" for each in own)}
-        self._live = plan.upstream(operator for block in flow.blocks if block.is_target for operator in block.ends)
+        self._live = set(plan.upstream(each for block in flow.blocks if block.is_target for each in block.ends))
         """A later block may go round an earlier one's output, as a sum does round the groups that it is over."""
         self._feeding = {each for block in flow.blocks if block.is_target for each in block.inputs}
 
@@ -116,9 +118,9 @@ class _Runner:
                 needed.discard(block)
             elif block in needed:
                 needed.update(block.inputs)
-        for block in self._flow.blocks:
+        for block in filter(needed.__contains__, self._flow.blocks):
             is_whole = any(each.kind == plan.OPAQUE for each in self._operators[block])
-            if block in needed and (block is target or self._is_stepwise or is_whole or self._is_cached(block)):
+            if block is target or self._is_stepwise or is_whole or self._is_cached(block):
                 step = [each for each in self._flow.upstream(block, among=needed) if each not in self._outcomes]
                 self._step(step)
 
@@ -134,7 +136,7 @@ class _Runner:
             with self._job.acting():
                 records = self._compute(block)
                 self._act(block)
-        except (Exception, SystemExit) as error:  # noqa: BLE001 - it is raised again
+        except FAILURES as error:
             self._fail(step, error)
         self._end(step, FINISHED, time.perf_counter() - began)
         if self._cache is not None and not block.is_pure:
@@ -157,8 +159,8 @@ class _Runner:
             )
             if not (wanted or is_due):
                 continue
-            self._binding.keep(output.rows.operator)
-            rdd = lowering.plain(self._binding[output.rows.operator])
+            self._binding.keep(operator)
+            rdd = lowering.plain(self._binding[operator])
             if wanted:
                 records[port] = rdd.collect() if output.rows.is_ordered else in_order(rdd.collect())
             else:
@@ -215,7 +217,7 @@ class _Runner:
         try:
             with self._job.acting():
                 self._act(block)
-        except (Exception, SystemExit) as error:  # noqa: BLE001 - it is raised again
+        except FAILURES as error:
             self._fail([block], error)
         self._end([block], REUSED)
         self._present(block, records)
@@ -266,7 +268,7 @@ def _call(hooks: Iterable[Callable[..., object]], *arguments: Any) -> None:
     for hook in hooks:
         try:
             hook(*arguments)
-        except (Exception, SystemExit) as error:
+        except FAILURES as error:
             raise FlowFailed(f"The hook {getattr(hook, '__name__', hook)} failed: {_cause(error)}") from error
 
 

@@ -194,6 +194,10 @@ class Model:
             )
             self._check()
 
+    def covers(self, other: Model) -> bool:
+        """Whether it has a transition of each name that the other has, as it does if it extends that one."""
+        return {each.name for each in self.transitions} >= {each.name for each in other.transitions}
+
     def extend(
         self,
         name: str | None = None,

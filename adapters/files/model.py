@@ -101,7 +101,7 @@ def is_aside(name: str) -> bool:
 
 def is_file(model: Model) -> bool:
     """Whether the model extends `file`. The store does not remember `extends`, so this goes by its shape."""
-    return {each.name for each in model.transitions} >= {each.name for each in FILE.transitions}
+    return model.covers(FILE)
 
 
 def check_watchable(model: Model) -> None:

@@ -50,7 +50,7 @@ class Recorder:
         self._models = provide(ad, [FILE, *MODELS], self.locations, config)
         for stock in MODELS:
             own = self._models[stock.name]
-            if not {each.name for each in own.transitions} >= {each.name for each in stock.transitions}:
+            if not own.covers(stock):
                 raise InvalidModel(f'To record lineage, the model "{own.name}" needs extends = "{own.name}".')
 
     def record(self, events: Iterable[Mapping[str, Any] | Found]) -> Recorded:

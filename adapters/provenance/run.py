@@ -84,7 +84,7 @@ class Run:
             raise InvalidInput("A run happens once. Call process again for another.")
         ad, locations = self._ad, Locations.from_config(self._config)
         models = provide(ad, [RUN, JOB, FOLDER, FILE, TABLE], locations, self._config or Config.find())
-        if not {each.name for each in models[RUN.name].transitions} >= {each.name for each in RUN.transitions}:
+        if not models[RUN.name].covers(RUN):
             raise InvalidModel('This store has a model "run" of its own. To record runs, give it extends = "run".')
         self._files = Files(ad, locations, models)
         parent = _current.get() or os.environ.get(PARENT)

@@ -41,7 +41,7 @@ class Recorder:
         self._lineage = openlineage.Recorder(ad, config=config)
         models = provide(ad, MODELS, self._lineage.locations, config)
         for stock in MODELS:
-            if {each.name for each in stock.transitions} - {each.name for each in models[stock.name].transitions}:
+            if not models[stock.name].covers(stock):
                 raise InvalidModel(f'To record Spark\'s work, the model "{stock.name}" needs extends = "{stock.name}".')
 
     def record(self, steps: Sequence[Step], runs: Sequence[dict[str, Any]]) -> list[str]:

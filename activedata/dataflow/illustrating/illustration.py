@@ -10,6 +10,7 @@ import attrs
 from activedata import InvalidInput
 from activedata.dataflow.illustrating.cases import Measures
 from activedata.errors import quote, suggest
+from activedata.net.drawing.lettering import visible
 
 SHOWN_ROWS = 20
 """Of one table, in the terminal and in HTML."""
@@ -128,23 +129,18 @@ class Illustration:
             yield ""
         if self.has_synthetic:
             yield f"* {LEGEND}"
-        yield from map(printable, self.remarks)
+        yield from map(visible, self.remarks)
         for title, measures in (("This example", self.measures), ("Plain sample", self.sampling)):
             yield f"{title}: " + ", ".join(f"{name} {value:.2f}" for name, value in measures.labelled().items())
-
-
-def printable(text: str) -> str:
-    """On one line, so that no record can move the cursor or pass for another row."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def _table(table: Table) -> Iterator[str]:
     from rich.cells import cell_len
 
-    yield printable(table.name + f" ({table.about}, {table.site})" * (table.site not in table.name))
+    yield visible(table.name + f" ({table.about}, {table.site})" * (table.site not in table.name))
     marked = [("*" if row.is_synthetic else " ", row.cells) for row in table.rows[:SHOWN_ROWS]]
     heading = [(" ", table.columns)] if table.columns and marked else []
-    rows = [(mark, [*map(printable, cells)]) for mark, cells in (*heading, *marked)]
+    rows = [(mark, [*map(visible, cells)]) for mark, cells in (*heading, *marked)]
     widths = [max(map(cell_len, column)) for column in zip(*(c for _, c in rows if len(c) > 1), strict=True)]
     for mark, cells in rows:
         padded = [cell + " " * (width - cell_len(cell)) for cell, width in zip(cells[:-1], widths, strict=False)]

@@ -11,8 +11,8 @@ from activedata.dataflow.illustrating.illustration import (
     SHOWN_ROWS,
     Illustration,
     Table,
-    printable,
 )
+from activedata.net.drawing.lettering import visible
 
 OPENING = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Example of '
 """Every page starts so."""
@@ -83,4 +83,4 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _text(text: str) -> str:
-    return escape(printable(text))
+    return escape(visible(text))

@@ -49,9 +49,7 @@ class Sighting(NamedTuple):
 def start(ad: Client, who: Identity, facts: Mapping[str, Any], key: str) -> None:
     known = ad.models()
     for stock in (*models.MODELS, SUSPECT):
-        if stock.name in known and not {each.name for each in known[stock.name].transitions}.issuperset(
-            each.name for each in stock.transitions
-        ):
+        if not known.get(stock.name, stock).covers(stock):
             raise InvalidModel(f'To record streams, the model "{stock.name}" needs extends = "{stock.name}".')
     if missing := [stock for stock in (*models.MODELS, SUSPECT) if stock.name not in known]:
         ad.register(*missing)

@@ -8,19 +8,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from activedata import InvalidInput
-from activedata.dataflow.local import fresh
+from activedata.dataflow.local import ATOMS, fresh
 from activedata.dataflow.plan import Site
 from activedata.dataflow.rows import Rows
 from activedata.dataflow.texts import Text
-from activedata.flows.blocks.functions import elements
+from activedata.flows.blocks.functions import elements, same
 from activedata.flows.flow import Output, Show, Write
 from activedata.flows.topologies.declaring import EITHER, VALUE, ReturnEntry
 from activedata.flows.topologies.definitions import Interface, Port
 
 BRIEF = 20
 """Records that are printed of a result that nothing takes."""
-
-_ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 
 Wired = tuple[dict[str, Output], Show | Write | None]
 
@@ -36,7 +34,7 @@ def plan(inner: Callable[..., Any], interface: Interface, given: Mapping[str, Ou
         if not isinstance(rows, Rows):
             raise InvalidInput(f"A block that takes Rows must give Rows, and its {port} is a {type(rows).__name__}.")
         if any(rows.operator is each.rows.operator for each in given.values()):  # so that it has an operator of its own
-            rows = rows.map(_same, quiet=True)
+            rows = rows.map(same, quiet=True)
         outputs[port] = Output(rows, interface.outputs[port].form == VALUE)
     return outputs, None
 
@@ -45,7 +43,7 @@ def whole(
     inner: Callable[..., Any], interface: Interface, given: Mapping[str, Output], name: str, site: Site, shares: bool
 ) -> Wired:
     """The function will be called once. If it `shares` any part of its inputs, it gets its own copy of each."""
-    ports, own_copy = interface.outputs, copied if shares else _same
+    ports, own_copy = interface.outputs, copied if shares else same
 
     def call(*lists: list[Any]) -> list[Any]:
         inputs = zip(given.items(), lists, strict=False)
@@ -87,8 +85,8 @@ def copied(value: Any) -> Any:
     """What cannot be copied, such as a connection, is shared."""
     if type(value) is list:
         kinds = set(map(type, value))
-        is_flat = kinds == {tuple} and _ATOMS.issuperset(map(type, itertools.chain.from_iterable(value)))
-        return value.copy() if is_flat or kinds <= _ATOMS else [*map(copied, value)]
+        is_flat = kinds == {tuple} and ATOMS.issuperset(map(type, itertools.chain.from_iterable(value)))
+        return value.copy() if is_flat or kinds <= ATOMS else [*map(copied, value)]
     try:
         return fresh(value)
     except TypeError:
@@ -141,7 +139,3 @@ def _one_or_all(value: Any) -> list[Any]:
 
 def _unless_none(value: Any) -> list[Any]:
     return [] if value is None else _one_or_all(value)
-
-
-def _same(record: Any) -> Any:
-    return record

@@ -162,7 +162,7 @@ class Pipeline:
         ad, locations = self.ad, Locations.from_config(self.config)
         models = ad.models() if dry_run else provide(ad, [FILE, JOB, RESULT, RUNNER], locations, self.config)
         for stock in (RESULT, RUNNER):
-            if not {t.name for t in models.get(stock.name, stock).transitions} >= {t.name for t in stock.transitions}:
+            if not models.get(stock.name, stock).covers(stock):
                 name = quote(stock.name)
                 raise InvalidModel(
                     f"This store has a model {name} of its own. For pipelines, give it extends = {name}."
