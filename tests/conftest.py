@@ -12,6 +12,7 @@ from activedata.testing import TemporaryService
 from tests.deployments import Brokered, Direct, OverHttp
 from tests.models import ARCHIVE, STORAGE
 from tests.servers.fixtures import postgres, rabbitmq  # noqa: F401
+from tests.spark import sc, spark  # noqa: F401
 
 CONFORMANCE = ("service", "client", "taggers")
 ON_REAL_FILES = ("tests/adapters/custody/", "tests/adapters/transfer/", "tests/handlers/")

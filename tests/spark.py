@@ -5,6 +5,8 @@ import os
 import shutil
 import sys
 
+import pytest
+
 from tests.support import lacking
 
 
@@ -16,9 +18,12 @@ def require_java():
 @contextlib.contextmanager
 def session(folder, master="local[2]", **settings):
     """It keeps its files in that folder. Underscores in the name of a setting stand for dots."""
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
     require_java()
+    if SparkContext._active_spark_context:  # Spark would hand it over, and the end of this block would stop it
+        raise RuntimeError("Spark is already running in this process: use the `spark` fixture")
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     settings = {
         "spark_ui_enabled": "false",
@@ -37,3 +42,15 @@ def session(folder, master="local[2]", **settings):
         map={name.replace("_", "."): str(value) for name, value in settings.items()}
     ).getOrCreate() as spark:
         yield spark
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """A process can have only one. Each task has two attempts, so whatever fails is retried, as on a cluster."""
+    with session(tmp_path_factory.mktemp("spark"), "local[2,2]") as running:
+        yield running
+
+
+@pytest.fixture
+def sc(spark):
+    return spark.sparkContext

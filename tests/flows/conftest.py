@@ -4,7 +4,6 @@ import pytest
 
 import activedata
 from tests.cli.terminal import Terminal
-from tests.spark import session
 
 
 @pytest.fixture
@@ -18,10 +17,3 @@ def ad(tmp_path, monkeypatch):
 def shell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Terminal()
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    """It takes seconds to start, so all that need it are in `test_engines.py`."""
-    with session(tmp_path_factory.mktemp("spark")) as started:
-        yield started

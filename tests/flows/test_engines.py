@@ -7,6 +7,7 @@ import pytest
 
 from activedata import flows
 from tests.flows.test_running import sums
+from tests.spark import session
 
 pytestmark = pytest.mark.slow
 
@@ -44,3 +45,13 @@ def test_on_spark_a_culprit_has_its_line_in_a_later_part_and_the_cache_is_shared
     reports = [flows.run(ad, flow, engine=each, cache=True, show=printed.append) for each in (spark, "local")]
     assert [report.blocks[2].place for report in reports] == ["Finished", "Reused"]
     assert printed == ["('a', 15000)", "('b', 1)"] * 2
+
+
+def test_a_running_spark_is_borrowed_and_never_stopped(ad, sc, tmp_path):
+    Path("in.txt").write_text("a 1\na 2\n")
+    flow = sums(parse=lambda line: (line[0], int(line.split()[1])))
+    flows.run(ad, flow, engine="spark", show=(printed := []).append)
+    assert printed == ["('a', 3)"]
+    with pytest.raises(RuntimeError, match="already running"), session(tmp_path):
+        pass
+    assert sc.parallelize(range(4), 2).sum() == 6
