@@ -29,7 +29,7 @@ from activedata.flows import engines
 from activedata.flows.cache import Cache
 from activedata.flows.flow import Block, Flow, Show, Write
 from activedata.flows.model import FAILED, FINISHED, REUSED, SKIPPED
-from activedata.flows.outputs import Outputs, makes, place
+from activedata.flows.outputs import Outputs, declared, makes, place
 from activedata.flows.progress import Progress
 from activedata.flows.report import FlowFailed, Report
 
@@ -134,7 +134,8 @@ class _Runner:
             _call(self._hooks.before_block, block)
             began = time.perf_counter()
             with self._job.acting():
-                records = self._compute(block)
+                with self._outputs.left_to(block):
+                    records = self._compute(block)
                 self._act(block)
         except FAILURES as error:
             self._fail(step, error)
@@ -168,7 +169,7 @@ class _Runner:
         return records
 
     def _act(self, block: Block) -> None:
-        effect, written = block.effect, [os.path.realpath(each) for each in block.writes if os.path.lexists(each)]
+        effect, written = block.effect, [path for _, path in declared(block) if os.path.lexists(path)]
         if isinstance(effect, Write) and effect.in_parts:
             lines = effect.rows.at(block.name, block.site).map(effect.line).operator
             written = self._outputs.write_parts(effect, self._job.lowering.plain(self._binding[lines]))

@@ -108,6 +108,56 @@ def test_a_flow_replaces_its_own_file_until_someone_edits_it(ad):
         flows.run(ad, sums(Write, path="out.txt", replaces_own=True))
 
 
+SAVING = """
+from pathlib import Path
+from activedata.flows import block
+
+@block(writes=["path"])
+def save(path: str, fail: bool = False):
+    def inner(data: list[str]) -> None:
+        (Path(path, "copy") if Path(path).is_dir() else Path(path)).write_text("|".join(data))
+        assert not fail
+    return inner
+"""
+
+
+def save(ad, path, fail=False, **options):
+    Path("saving.py").write_text(SAVING)
+    Path("saving.yml").write_text(
+        "name: saving\nmodules: [saving.py]\n---\n- {block: readfile, name: lines, args: {filename: in.txt}}\n"
+        f"- {{block: save, name: saved, args: {{path: {path}, fail: {fail}}}, inputs: {{data: lines}}}}\n"
+    )
+    flows.run(ad, flows.load("saving.yml"), **options)
+
+
+def test_a_block_that_opens_its_own_output_replaces_only_what_it_wrote(ad):
+    with pytest.raises(flows.FlowFailed):
+        save(ad, "out.txt", fail=True)
+    save(ad, "out.txt")
+    save(ad, "out.txt")
+    Path("out.txt").write_text("mine now")
+    with pytest.raises(Refused, match="exists"):
+        save(ad, "out.txt")
+    assert Path("out.txt").read_text() == "mine now"
+    save(ad, "out.txt", overwrite=True)
+    assert Path("out.txt").read_text() == "b 1|a 2|b 3"
+
+    ad.annotate(*item("out.txt"), tags=[HOLD])
+    for path, why in {"out.txt": "is held", "in.txt": "reads", ".": "reads", "activedata.db": "store"}.items():
+        with pytest.raises(Refused, match=why):
+            save(ad, path, overwrite=True)
+
+
+def test_a_file_that_a_block_left_alone_does_not_become_its_own(ad):
+    Path("out").mkdir()
+    save(ad, "out")
+    save(ad, "out")
+    Path("out/thesis.tex").touch()
+    save(ad, "out", overwrite=True)
+    with pytest.raises(Refused, match="exists"):
+        save(ad, "out")
+
+
 def test_a_missing_input_is_named_before_anything_runs(ad):
     os.remove("in.txt")
     with pytest.raises(InvalidInput, match=r'sums.yml:1: There is no file "in.txt"'):
