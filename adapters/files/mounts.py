@@ -34,6 +34,11 @@ class Mounts:
         """Whether anything has come or gone since the last `review`."""
         return any(_identity(point) != seen for point, seen in self._seen.items())
 
+    def disk(self) -> str | None:
+        """The `disk_of` the folder, as the last `review` by any process believed it to be."""
+        trusted: str = self._ad.checkpoint(self._checkpoint, {}).get(escape_path(self._folder.path), "")
+        return trusted.partition(":")[0] or None
+
     def review(self, known: Mapping[str, Record], missing: Collection[str], accept_missing: bool) -> None:
         """Decides what is away, just after a walk that did not find the `missing` ones among the `known` files."""
         saved = self._ad.checkpoint(self._checkpoint, {})
@@ -71,10 +76,13 @@ class Mounts:
         )
 
 
-def _identity(path: str) -> str | None:
+def disk_of(path: str) -> str:
     """The file system's own id outlives a reboot and tells two disks in one slot apart, where there is one."""
+    return str(os.statvfs(path).f_fsid or os.lstat(path).st_dev)
+
+
+def _identity(path: str) -> str | None:
     try:
-        status = os.lstat(path)
-        return f"{os.statvfs(path).f_fsid or status.st_dev}:{status.st_ino}"
+        return f"{disk_of(path)}:{os.lstat(path).st_ino}"
     except OSError:
         return None

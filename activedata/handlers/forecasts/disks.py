@@ -13,6 +13,7 @@ import attrs
 
 from activedata import ActiveDataError, Client, Event, InvalidInput
 from activedata.adapters.files import Folder, Locations
+from activedata.adapters.files.mounts import Mounts, disk_of
 from activedata.errors import quote
 from activedata.handlers.forecasts.forecaster import Forecaster
 from activedata.handlers.forecasts.model import HORIZON, Forecast, Thresholds
@@ -73,16 +74,21 @@ class DiskGauge:
     ) -> None:
         self.folder = folder if isinstance(folder, Folder) else Folder(folder)
         self.settings = Settings.of(self.folder)
-        self.id = f"disk:{(locations or Locations.from_config()).resolve_real(self.folder.path).id}"
+        locations = locations or Locations.from_config()
+        self.id = f"disk:{locations.resolve_real(self.folder.path).id}"
+        self._mounts = Mounts(ad, self.folder, locations.host)
+        self._disk = self._mounts.disk()
         self._forecaster = Forecaster(ad, horizon=self.settings.horizon, on_event=on_event)
         self._forecaster.track(self.id, self.settings.thresholds, tags=["disk"])
 
     def sample(self, at: datetime | None = None) -> Forecast | None:
         """Takes a reading and publishes what has changed. Storage that is away or states no size leaves a gap."""
-        try:
-            _, used, free = shutil.disk_usage(self.folder.path)
-        except OSError:  # the watcher raises the alarm for that
-            used = free = 0
+        with contextlib.suppress(ActiveDataError):  # readings go on without the store
+            self._disk = self._mounts.disk()
+        used = free = 0
+        with contextlib.suppress(OSError):  # the watcher raises the alarm for that
+            if self._disk in (None, disk_of(self.folder.path)):  # a bare mount point is on its parent's disk
+                _, used, free = shutil.disk_usage(self.folder.path)
         if used + free:
             at = at or datetime.now(UTC)
             self._forecaster.forget(self.id, at)  # readings from a clock that was ahead

@@ -1,11 +1,13 @@
+import os
 import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import activedata
-from activedata.adapters.files import Folder
+from activedata.adapters.files import Folder, Watcher
 from activedata.handlers.forecasts import DiskGauge
 from activedata.handlers.forecasts.disks import sampling
 from tests.cli.terminal import Terminal
@@ -34,6 +36,20 @@ def test_a_running_gauge_reads_the_real_disk_and_outlasts_its_absence(ad):
     with sampling([gauge]):
         Path("away").mkdir()
         eventually(lambda: "Normal" not in ad.item("metric", gauge.id).places)
+
+
+def test_a_bare_mount_point_does_not_pass_for_an_empty_disk(ad, monkeypatch):
+    Path("landing/a").touch()
+    Watcher(ad, [Folder("landing", settle="10ms")]).once()
+    gauge = DiskGauge(ad, "landing")
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: (100, 100, 0))
+    assert [gauge.sample().level for _ in range(3)][-1] == "Critical"
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: (100, 10, 90))
+    with monkeypatch.context() as unmounted:
+        unmounted.setattr(os, "statvfs", lambda path: SimpleNamespace(f_fsid=1))
+        assert {gauge.sample().level for _ in range(5)} == {"Critical"}
+    assert [gauge.sample().level for _ in range(3)][-1] == "Normal"
 
 
 def test_one_setting_turns_it_on():
