@@ -80,6 +80,10 @@ def poison(feed, flight):
     feed.fail(flight)
 
 
+def seen(lab, *moves):
+    return [*lab.ad.follow([f"stream_tuple.{move}" for move in moves], since=0, timeout=0)]
+
+
 def settled(lab, feed):
     eventually(lambda: not [*feed.due()] and lab.spout.counts["quarantined"])
 
@@ -222,6 +226,31 @@ def test_a_spout_lets_go_of_a_tuple_only_once_the_store_has_it_whole(lab):
         streams.repair(lab.ad, large.id)
 
 
+@pytest.mark.parametrize("fates", ["ack fail", "fail ack", "fail fail"])
+def test_equal_tuples_with_no_source_each_have_their_own_fate(lab, fates):
+    feed = lab.feed(replays=0, sample=1)
+    for number, fate in enumerate(fates.split(), 1):
+        getattr(feed, fate)(emit(feed, "same", id=7))
+        eventually(lambda n=number: len(seen(lab, "ack", "quarantine")) == n)
+    eventually(lambda: not [*feed.due()] and len(feed.released) == fates.count("fail"))
+    lab.close()
+    assert [each.facts["values"] for each in streams.quarantined(lab.ad)] == ['["same"]'] * fates.count("fail")
+
+
+@pytest.mark.parametrize("fate", ["ack", "discard"])
+def test_a_line_that_was_settled_and_fails_when_read_again_is_let_go_only_into_quarantine(lab, fate):
+    feed = lab.feed(replays=0, sample=1)
+    flight = emit(feed, "a", opened(feed), line=1)
+    feed.ack(flight) if fate == "ack" else feed.fail(flight)
+    lab.close()
+    if fate == "discard":
+        streams.discard(lab.ad, flight.item)
+    feed = lab.feed(replays=0)
+    feed.fail(emit(feed, "a", opened(feed), id=7, line=1))
+    eventually(lambda: not [feed.fail(each) for each in feed.due()] and feed.released)
+    assert [(each.facts["line"], each.facts["values"]) for each in streams.quarantined(lab.ad)] == [(1, '["a"]')]
+
+
 def test_a_spout_that_restarts_doubles_nothing(lab):
     for _ in range(2):
         feed = lab.feed(sample=1)
@@ -321,6 +350,8 @@ def test_different_tuples_never_share_a_name(lab):
     names = [emit(feeds[n], "same", inputs[n], line=line).name for n in (0, 1) for line in (1, 1, 2, 1, 1)]
     names += [emit(feeds[2], "other", inputs[2], line=1).name]
     names += [emit(feed, "same", opened(feed, name="/unnumbered")).name for feed in feeds]
+    for stream in "default", "other":
+        names += [feeds[0].emit(["same"], stream, None, None, opened(feeds[0], name="/twice"), 1).name]
     assert len(set(names)) == len(names)
 
 

@@ -75,6 +75,8 @@ class Flight:
     failures: int = 0
     is_followed: bool = False
     is_repaired: bool = False
+    suffix: str = ""
+    """What was added to its name, since the store would not quarantine it under the first."""
 
     @property
     def item(self) -> str:
@@ -145,9 +147,9 @@ class Feed:
             flight.values, flight.task = values, task
             return self._replay(flight)
         if input is None:
-            name = f"{self._slug}#{'' if id is None else storable(str(id), 200)}~{self._digest(values)}"
+            name = f"{self._slug}#{'' if id is None else storable(str(id), 200)}~{self._serial()}"
         else:
-            name = self._name(input, line, values)
+            name = self._name(input, line, values if stream == "default" else (stream, values))
         flight = Flight(name, self._who.run, values, stream, task, id, input)
         if not self._plan.is_idle and not self._show(flight):
             self.released.extend([id] * (id is not None))
@@ -227,6 +229,10 @@ class Feed:
         input.line, input.repeats = line, input.repeats + 1 if line == input.line else 1
         return f"{input.name}:{line}{rest}" if input.repeats == 1 else f"{input.name}:{line}.{input.repeats}{rest}"
 
+    def _serial(self) -> str:
+        """For what has no line. Ids and values may both repeat, so they do not say which tuple it is."""
+        return f"{self._life}{next(self._order)}"
+
     def _digest(self, values: Sequence[Any]) -> str:
         """Values that are redacted must not be guessed from it, so then it means nothing to another process."""
         if self._reporter.settings.redact:
@@ -297,18 +303,23 @@ class Feed:
             facts["values"] = None if self._reporter.settings.redact else quarantine.whole(flight.values)
 
         def then(is_stored: bool) -> None:
-            if is_stored:
-                self._resending.discard(flight.item)
+            self._resending.discard(flight.item)
             self._inbox.append(lambda: self._quarantined(flight, is_stored, bool(facts.get("values"))))
 
         self._quarantining += 1
         self._reporter.tuple(flight.item, "quarantine again" if flight.is_repaired else "quarantine", facts, then=then)
 
     def _quarantined(self, flight: Flight, is_stored: bool, is_whole: bool) -> None:
-        """A spout is told to let go of a tuple only if the store has all of it."""
+        """A spout is told to let go of a tuple only if the store has all of it.
+
+        If the item of its name is settled, as when a file is read twice, it goes round once more under a new name.
+        """
         self._quarantining -= 1
         if not is_stored:
-            self._postpone(flight)
+            if not flight.is_repaired:  # else the store still has it, on Repaired
+                name, flight.suffix = flight.name.removesuffix(flight.suffix), f"-{self._serial()}"
+                flight.name, flight.is_followed = name + flight.suffix, False
+                self._postpone(flight)
             return
         self._counts["quarantined"] += 1
         self.released.extend([flight.id] * (flight.id is not None and is_whole))

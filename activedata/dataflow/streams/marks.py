@@ -1,9 +1,9 @@
 """What a tuple carries beside its values: where it came from, and its tags.
 
-A tuple from a spout is named by what it is, never by its delivery, so a replay has the same name:
+A tuple from a spout keeps its name over all its deliveries. One with a line has the same name when it is read again:
 
     RUN/SPOUT:INPUT@EDITION:LINE~DIGEST     if it is from a file or an item
-    RUN/SPOUT#ID~DIGEST                     if not
+    RUN/SPOUT#ID~SERIAL                     if not
 
 That is the id of its item, if it gets one. On the wire a mark is one string, which every serialiser takes. Most are
 just such a name less its run, and nobody looks into those. The rest are JSON.

@@ -16,6 +16,8 @@ READING = "Reading"
 SETTLED = "Settled"
 """An input waits until each of its members has a token here."""
 IN_FLIGHT = (EMITTED, PROCESSED, REPLAYED)
+HELD = (QUARANTINED, REPAIRED)
+"""Where the store may have the only copy of a tuple."""
 
 TOPOLOGY = Model(
     "topology",

@@ -64,7 +64,7 @@ def start(ad: Client, who: Identity, facts: Mapping[str, Any], key: str) -> None
 
 
 def tuples(ad: Client, who: Identity, news: Sequence[News]) -> set[str]:
-    """Returns the ids of the tuples about which nothing was refused."""
+    """Returns the ids of the tuples that it leaves in quarantine, repaired or not."""
     refs = [(TUPLE.name, id) for id in dict.fromkeys(each.id for each in news)]
     items = {ref[1]: item for ref, item in zip(refs, ad.items(refs), strict=True) if item and item.live}
     facts = {id: dict(item.facts) for id, item in items.items()}
@@ -82,7 +82,7 @@ def tuples(ad: Client, who: Identity, news: Sequence[News]) -> set[str]:
             entry = told.setdefault(each.id, {"facts": {}, "tags": set(), "at": each.at})
             entry["facts"] |= new_facts
             entry["tags"] |= new_tags
-    refused = _commit(ad, [("create", TUPLE.name, id, {"exist_ok": True, **entry}) for id, entry in told.items()])
+    _commit(ad, [("create", TUPLE.name, id, {"exist_ok": True, **entry}) for id, entry in told.items()])
     # Only now, when the service has emitted the new ones, can they move.
     places, moves = {id: set(item.places) for id, item in items.items()}, []
     for each in news:
@@ -91,7 +91,7 @@ def tuples(ad: Client, who: Identity, news: Sequence[News]) -> set[str]:
             input = Origin.of(each.id).input if name == "quarantine" else None
             options = {"facts": each.facts, "at": each.at, "key": each.key}
             moves.append(("publish", f"{TUPLE.name}.{name}", each.id, options | {"part_of": _input(input)}))
-    return {id for _, id in refs} - refused - _commit(ad, moves)
+    return {id for id, own in places.items() if not own.isdisjoint(models.HELD)} - _commit(ad, moves)
 
 
 def suspects(ad: Client, who: Identity, sightings: Sequence[Sighting], redacted: bool) -> None:

@@ -83,7 +83,7 @@ class Reporter:
     ) -> None:
         """A spout may "ack", "fail", "replay" or "quarantine" its own tuple. Any task may give facts and tags.
 
-        With `then` it is never dropped, and the outbox says whether it is on disk. The caller bounds those.
+        With `then` it is never dropped, and the outbox says whether it is in quarantine. The caller bounds those.
         """
         if then is None and len(self._news) + len(self._acks) >= WAITING:
             self.counts["unreported"] += 1
