@@ -57,6 +57,8 @@ class Session:
         self._pause_limit = microseconds(pause_limit, "pause_limit") / SECOND
         self._findings = Findings(None if max_skipped is None else check_count(max_skipped, "max_skipped"))
         self.ad, self._redacted, self._pausing = ad, bool(redact), True
+        self.has_repairs = False
+        """Whether someone has put another record in the place of one that crashed."""
         self._registry: Registry | None = None
         self._observers: dict[str, Operator] = {}
         self._locating = threading.Lock()
@@ -191,6 +193,8 @@ class Session:
             return {"lapse": "resume", "repair": "next_record"}.get(name, name), None
         if name == "lapse":
             return "fail", "Nobody repaired or skipped it in time."
+        if name == "repair":
+            self.has_repairs = True
         return (name, self.line.dumps(replacement)) if name in ("repair", "skip") else ("retry", None)
 
     def counted(self, stage: int, partition: int, records: int) -> None:

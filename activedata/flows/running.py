@@ -203,9 +203,9 @@ class _Runner:
         )
 
     def _has_findings(self, block: Block) -> bool:
-        """A result that was made with records skipped or reported is not kept, so that every run tells of them."""
+        """A result with records skipped, repaired or reported is not kept, so that every run meets them."""
         reports = bool(self._job.counts.total()) and not self._reporting.isdisjoint(self._flow.upstream(block))
-        return reports or bool(self._job.skipped)
+        return reports or bool(self._job.skipped) or self._job.has_repairs
 
     def _reuse(self, block: Block) -> bool:
         if self._cache is None or not self._is_cached(block):

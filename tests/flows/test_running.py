@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from operator import add
 from pathlib import Path
 
@@ -13,9 +14,11 @@ from activedata.adapters.files import Locations
 from activedata.adapters.files.model import HOLD
 from activedata.dataflow.plan import Site
 from activedata.dataflow.rows import Rows
+from activedata.dataflow.suspects import SUSPECT
 from activedata.dataflow.texts import Text
 from activedata.flows.flow import Block, Flow, Hooks, Output, Show, Write
 from activedata.flows.modules import Modules
+from tests.support import eventually
 
 
 def site(line):
@@ -156,6 +159,18 @@ def test_a_file_that_a_block_left_alone_does_not_become_its_own(ad):
     save(ad, "out", overwrite=True)
     with pytest.raises(Refused, match="exists"):
         save(ad, "out")
+
+
+def test_a_repair_is_for_one_run_and_never_cached(ad):
+    Path("in.txt").write_text("a 1\nb one\n")
+    ad.register(SUSPECT)
+    for number in 1, 2:
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(printed, ad, sums(), cache=True, on_crash="pause")
+            eventually(lambda run=run: run.done() or [*ad.find("suspect", place="Paused")])
+            for paused in ad.find("suspect", place="Paused"):
+                ad.publish("suspect.repair", paused.id, facts={"replacement": f"b {number}"})
+            assert run.result()[0] == ["('a', 1)", f"('b', {number})"]
 
 
 def test_a_missing_input_is_named_before_anything_runs(ad):
