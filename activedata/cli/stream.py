@@ -15,7 +15,7 @@ from activedata.cli.options import json_option, open_client, url_option, wants_j
 from activedata.cli.output import answer, emit_json, note, safe
 from activedata.client.documents import item_document
 from activedata.dataflow import streams
-from activedata.dataflow.streams.models import PROCESSED, RUNNING, TOPOLOGY, TUPLE
+from activedata.dataflow.streams.models import PROCESSED, RUNNING, STOPPED, TOPOLOGY, TUPLE
 from activedata.dataflow.streams.topology import runs
 from activedata.errors import quote
 
@@ -45,12 +45,12 @@ def status(topology: str | None) -> None:
 
 
 def _show(ad: Client, run: streams.Topology) -> None:
-    [state] = ad.item(TOPOLOGY.name, run.id).places
+    state = RUNNING if RUNNING in ad.item(TOPOLOGY.name, run.id).places else STOPPED
     tasks: defaultdict[str, list[Item]] = defaultdict(list)
     for task in run.tasks():
         tasks[task.facts["component"]].append(task)
     latest, inputs = {window.component: window for window in run.windows(last=3)}, run.inputs()
-    done = sum(PROCESSED in each.places for each in inputs)
+    done = sum(PROCESSED in (*each.places, *each.ended_on) for each in inputs)
     held = sum(1 for _ in streams.quarantined(ad, run.name))
     running = {name: sum(RUNNING in each.places for each in own) for name, own in tasks.items()}
     if wants_json():

@@ -18,7 +18,7 @@ ROUTING = Model(
     transitions=[
         Transition("start", ANY_PLACE, STEADY),
         Transition("resume", ANY_PLACE, PREPARING),
-        Transition("collect", ANY_PLACE, COLLECTING),
+        Transition("collect", ANY_PLACE, COLLECTING, changes=True, carries=["epoch", "servers"]),
         Transition("plan", COLLECTING, PLANNING),
         Transition("keep", PLANNING, STEADY),
         Transition("prepare", PLANNING, PREPARING),
@@ -30,7 +30,8 @@ ROUTING = Model(
     ],
 )
 """A new coordinator fires `start`, or `resume` if it finds a plan under way. `collect` is enabled everywhere, so an
-item that missed steps in a long outage is right again from the next period on.
+item that missed steps in a long outage is right again from the next period on. Each period is a version, so that
+retention can drop the old ones.
 """
 
 

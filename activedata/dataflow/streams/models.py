@@ -1,13 +1,14 @@
 """The stock models of streams.
 
 Reports come from many processes, in any order. So a task only ever moves tokens that are its own, and whatever depends
-on several tasks is an automatic transition, which the service judges on facts and members.
+on several tasks is an automatic transition, which the service judges on facts and members. `upkeep` fires
+`retire` and `lapse`.
 """
 
 from __future__ import annotations
 
 from activedata import Model, Transition
-from activedata.net.model import ANY_PLACE, CREATED
+from activedata.net.model import ANY_PLACE, CREATED, TERMINATED
 
 RUNNING, STOPPED = "Running", "Stopped"
 EMITTED, PROCESSED, ACKED, FAILED, REPLAYED = "Emitted", "Processed", "Acked", "Failed", "Replayed"
@@ -18,6 +19,8 @@ SETTLED = "Settled"
 IN_FLIGHT = (EMITTED, PROCESSED, REPLAYED)
 HELD = (QUARANTINED, REPAIRED)
 """Where the store may have the only copy of a tuple."""
+SPENT = (*IN_FLIGHT, FAILED, SETTLED)
+"""Where nothing waits for a tuple's item, so that it may end. An input counts those in flight in its spout."""
 
 TOPOLOGY = Model(
     "topology",
@@ -25,6 +28,7 @@ TOPOLOGY = Model(
     transitions=[
         Transition("start", [CREATED, STOPPED], RUNNING, automatic=True, members={f"stream_task.{RUNNING}": 1}),
         Transition("stop", [CREATED, RUNNING], STOPPED, automatic=True, reached=f"stream_task.{STOPPED}"),
+        Transition("retire", STOPPED, TERMINATED),
     ],
     process=True,
 )
@@ -34,13 +38,16 @@ TASK = Model(
     "stream_task",
     places=[RUNNING, STOPPED],
     transitions=[
-        Transition("start", ANY_PLACE, RUNNING),
+        Transition("start", ANY_PLACE, RUNNING, changes=True),
+        Transition("renew", ANY_PLACE, RUNNING, changes=True),
         Transition("count", ANY_PLACE, RUNNING),
         Transition("stop", ANY_PLACE, STOPPED),
+        Transition("lapse", RUNNING, STOPPED),
+        Transition("retire", STOPPED, TERMINATED),
     ],
     process=True,
 )
-"""Each `count` has one window's counts as its facts."""
+"""Each `count` has one window's counts as its facts. Each round has a version, so that retention can drop old ones."""
 
 TUPLE = Model(
     "stream_tuple",
@@ -61,6 +68,7 @@ TUPLE = Model(
         Transition("repair", QUARANTINED, REPAIRED),
         Transition("resend", REPAIRED, REPAIRED),
         Transition("discard", [QUARANTINED, REPAIRED], [DISCARDED, SETTLED]),
+        Transition("retire", list(SPENT), TERMINATED),
     ],
 )
 """A tuple from a spout, with all that bolts make of it, over all its deliveries.
@@ -75,11 +83,17 @@ INPUT = Model(
         Transition("read", CREATED, READING),
         Transition("finish", READING, PROCESSED, automatic=True, reached=SETTLED),
         Transition("reopen", PROCESSED, READING, automatic=True, unreached=SETTLED),
+        Transition("retire", [READING, PROCESSED], TERMINATED),
     ],
 )
 """One version of a file or an item, as a spout reads it. Its members are its shares and its quarantined tuples."""
 
-SHARE = Model("stream_share", places=[SETTLED], transitions=[Transition("settle", CREATED, SETTLED)], process=True)
+SHARE = Model(
+    "stream_share",
+    places=[SETTLED],
+    transitions=[Transition("settle", CREATED, SETTLED), Transition("retire", ANY_PLACE, TERMINATED)],
+    process=True,
+)
 """What one task emits of an input. It is settled when each of those tuples is acked or in quarantine."""
 
 MODELS = (TOPOLOGY, TASK, TUPLE, INPUT, SHARE)

@@ -46,7 +46,8 @@ class Sighting(NamedTuple):
     facts: Mapping[str, Any]
 
 
-def start(ad: Client, who: Identity, facts: Mapping[str, Any], key: str) -> None:
+def start(ad: Client, who: Identity, move: str, facts: Mapping[str, Any], key: str) -> None:
+    """`move` is "start" or "renew". Either brings back a task and a run that were taken for dead."""
     known = ad.models()
     for stock in (*models.MODELS, SUSPECT):
         if not known.get(stock.name, stock).covers(stock):
@@ -55,18 +56,22 @@ def start(ad: Client, who: Identity, facts: Mapping[str, Any], key: str) -> None
         ad.register(*missing)
     topology, task = ad.items([(TOPOLOGY.name, who.run), (TASK.name, who.id)])
     with ad.batch() as batch:
-        if topology is None:
+        if topology is None or not topology.live:
             batch.create(TOPOLOGY.name, who.run, facts={"topology": who.topology}, exist_ok=True)
-        if task is None:
-            own = {"topology": who.topology, "component": who.component, "task": who.task}
-            batch.create(TASK.name, who.id, facts=own, part_of=[(TOPOLOGY.name, who.run)], exist_ok=True)
-        batch.publish(f"{TASK.name}.start", who.id, facts=facts, key=key)
+        if task is None or not task.live:
+            batch.create(TASK.name, who.id, exist_ok=True)
+        own = {"topology": who.topology, "component": who.component, "task": who.task, **facts}
+        batch.publish(f"{TASK.name}.{move}", who.id, facts=own, part_of=[(TOPOLOGY.name, who.run)], key=key)
 
 
 def tuples(ad: Client, who: Identity, news: Sequence[News]) -> set[str]:
-    """Returns the ids of the tuples that it leaves in quarantine, repaired or not."""
+    """Returns the ids of the tuples that it leaves in quarantine, repaired or not.
+
+    News of one that has been retired is passed over, so that a file which is read again doubles nothing.
+    """
     refs = [(TUPLE.name, id) for id in dict.fromkeys(each.id for each in news)]
-    items = {ref[1]: item for ref, item in zip(refs, ad.items(refs), strict=True) if item and item.live}
+    items = {ref[1]: item for ref, item in zip(refs, ad.items(refs), strict=True) if item}
+    news = [each for each in news if each.id not in items or items[each.id].live]
     facts = {id: dict(item.facts) for id, item in items.items()}
     tags = {id: set(item.tags) for id, item in items.items()}
     told: dict[str, Any] = {}
@@ -82,7 +87,7 @@ def tuples(ad: Client, who: Identity, news: Sequence[News]) -> set[str]:
             entry = told.setdefault(each.id, {"facts": {}, "tags": set(), "at": each.at})
             entry["facts"] |= new_facts
             entry["tags"] |= new_tags
-    _commit(ad, [("create", TUPLE.name, id, {"exist_ok": True, **entry}) for id, entry in told.items()])
+    commit(ad, [("create", TUPLE.name, id, {"exist_ok": True, **entry}) for id, entry in told.items()])
     # Only now, when the service has emitted the new ones, can they move.
     places, moves = {id: set(item.places) for id, item in items.items()}, []
     for each in news:
@@ -91,7 +96,7 @@ def tuples(ad: Client, who: Identity, news: Sequence[News]) -> set[str]:
             input = Origin.of(each.id).input if name == "quarantine" else None
             options = {"facts": each.facts, "at": each.at, "key": each.key}
             moves.append(("publish", f"{TUPLE.name}.{name}", each.id, options | {"part_of": _input(input)}))
-    return {id for id, own in places.items() if not own.isdisjoint(models.HELD)} - _commit(ad, moves)
+    return {id for id, own in places.items() if not own.isdisjoint(models.HELD)} - commit(ad, moves)
 
 
 def suspects(ad: Client, who: Identity, sightings: Sequence[Sighting], redacted: bool) -> None:
@@ -143,7 +148,7 @@ def _input(id: str | None) -> list[tuple[str, str]]:
     return [(INPUT.name, id)] if id else []
 
 
-def _commit(ad: Client, commands: Sequence[tuple[str, str, str, dict[str, Any]]]) -> set[str]:
+def commit(ad: Client, commands: Sequence[tuple[str, str, str, dict[str, Any]]]) -> set[str]:
     """Returns the ids for which a command was refused."""
     try:
         with ad.batch() as batch:

@@ -18,7 +18,7 @@ import activedata
 from activedata import Client
 from activedata.dataflow.findings import Suspect
 from activedata.dataflow.outbox import Outbox
-from activedata.dataflow.streams import recording
+from activedata.dataflow.streams import recording, upkeep
 from activedata.dataflow.streams.marks import Mark, Origin
 from activedata.dataflow.streams.models import TASK
 from activedata.dataflow.streams.recording import News, Sighting
@@ -52,7 +52,8 @@ class Reporter:
         self.matched: dict[str, int] = {}
         """By sniffer. Both are totals since the task began."""
         self.line = Line(("", 0), b"", lambda record: b"", (lambda record: "<tuple>") if settings.redact else _shown)
-        self.polls: list[Callable[[Client], object]] = []
+        self._upkeep = upkeep.Upkeep(who.run)
+        self.polls: list[Callable[[Client], object]] = [self._upkeep.work]
         """The outbox calls these about once a second."""
         self._secret = os.urandom(16) if settings.redact else b""
         self._life, self._numbers = uuid.uuid4().hex, itertools.count()
@@ -65,8 +66,7 @@ class Reporter:
         self._is_started = False
         connect = connect or functools.partial(activedata.connect, settings.url, name=f"{who.topology}/{who.task}")
         self.outbox = Outbox(connect, who.id, self._tick)
-        facts, key = {"host": socket.gethostname(), "pid": os.getpid()}, self._key()
-        self.outbox.later(lambda ad: recording.start(ad, who, facts, key))
+        self._begin_round("start")
         self._is_started = True
 
     def may_follow(self) -> bool:
@@ -123,10 +123,23 @@ class Reporter:
     def _key(self) -> str:
         return f"stream/{self._life}/{next(self._numbers)}"
 
+    def _begin_round(self, move: str) -> None:
+        self._round_ends = time.monotonic() + upkeep.ROUND
+        facts, key = {"host": socket.gethostname(), "pid": os.getpid()}, self._key()
+
+        def begin(ad: Client) -> None:
+            self._upkeep.resign()
+            recording.start(ad, self.who, move, facts, key)
+            self._upkeep.stand(ad)
+
+        self.outbox.later(begin)
+
     def _tick(self) -> None:
         if not self._is_started:
             return
         now, later, who, is_last = time.time(), self.outbox.later, self.who, self._is_closing
+        if time.monotonic() >= self._round_ends:
+            self._begin_round("renew")
         ripe = [
             *itertools.takewhile(lambda each: is_last or each[0].at.timestamp() < now - _ACK_DELAY, self._acks.copy())
         ]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,7 +11,7 @@ from typing import Any
 
 import attrs
 
-from activedata import Client, Item, UnknownItem
+from activedata import Client, Event, Item, UnknownItem
 from activedata.dataflow.findings import Record
 from activedata.dataflow.streams.agents import BACKWARD, FORWARD
 from activedata.dataflow.streams.marks import Origin
@@ -58,13 +60,14 @@ class Topology:
         return list(self._find(INPUT.name))
 
     def tuples(self, place: str | None = None) -> Iterator[Item]:
-        return self._find(TUPLE.name, place=place)
+        """One that has been retired counts as on the places where it ended."""
+        return (each for each in self._find(TUPLE.name) if place in (None, *each.places, *each.ended_on))
 
     def windows(self, last: int = 1_000) -> list[Window]:
         """Each component's counts, summed over its tasks, oldest first. It reads so many events of each task."""
         sums: defaultdict[tuple[str, str], dict[str, Any]] = defaultdict(lambda: dict.fromkeys(COUNTS, 0))
         for task in self.tasks():
-            for event in self._ad.history(TASK.name, task.id, limit=last):
+            for event in itertools.islice(self._events(task, last), last):
                 if event.transition == f"{TASK.name}.count":
                     counts = sums[event.facts["window"], event.facts["component"]]
                     counts.update({name: counts[name] + event.facts[name] for name in COUNTS})
@@ -86,6 +89,14 @@ class Topology:
     def trace_back(self, name: str) -> list[Finding]:
         """The tuples that `trace_back` chose under that name, each with its `inputs`."""
         return self.suspects(BACKWARD + name)
+
+    def _events(self, task: Item, most: int) -> Iterator[Event]:
+        """Newest first, over all its versions, as far back as retention has left them."""
+        with contextlib.suppress(UnknownItem):
+            for version in range(task.version, 0, -1):
+                if not (events := self._ad.history(TASK.name, task.id, version=version, limit=most)):
+                    return
+                yield from reversed(events)
 
     def _find(self, model: str, **options: Any) -> Iterator[Item]:
         return self._ad.find(model, prefix=f"{self.id}/", **options)

@@ -60,10 +60,8 @@ def test_counts_stay_exact_across_reconfigurations_with_the_service_up_or_down(s
             assert_counts_equal_one_process(topology, folder)
 
         ad = stack.enter_context(activedata.connect(store))
-        storm.wait_until(
-            lambda: [each.transition for each in ad.history("routing", "Trends")].count("routing.settle") >= 3
-        )
-        history = ad.history("routing", "Trends")
+        storm.wait_until(lambda: len([*ad.follow("routing.settle", since=0, timeout=0)]) >= 3)
+        history = [*ad.follow("routing.*", since=0, timeout=0)]
     fired = [event.transition.removeprefix("routing.") for event in history]
     assert fired[1:] == steps(tmp_path / "Trends")[: len(fired) - 1]
     plans = [event.facts for event in history if event.transition == "routing.prepare"]

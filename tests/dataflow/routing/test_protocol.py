@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from activedata import InvalidInput
-from activedata.dataflow.routing import ROUTING, Coordinator, decode, member, packing
+from activedata.dataflow.routing import Coordinator, decode, member, packing
 from activedata.dataflow.routing.messages import START, Stage, Status, Term
 from tests.dataflow.routing.network import COORDINATOR, KEYED, LABELS, OPERATORS, TASKS, Network
 
@@ -162,15 +162,19 @@ def test_no_tuple_is_counted_in_two_periods_when_surveys_are_repeated():
     assert sum(step.facts["tuples"] for step in network.steps if step.transition == "plan") == 2 * len(network.sent)
 
 
-def test_the_steps_are_a_firing_sequence_of_the_model(ad):
+def test_the_steps_are_a_firing_sequence_of_the_model(service, ad):
     reconfigure(network := Network(2, loss=0.1), 6, crashes=0.003, mortal=[COORDINATOR])
     network.settle()
     for number, step in enumerate(network.steps):
         for _ in range(2):
             step.publish(ad, "flights", f"step/{number}", datetime.now(UTC))
     assert {"start", "resume", "collect", "plan", "prepare", "switch", "settle"} <= set(network.transitions())
-    fired = [event.transition.removeprefix("routing.") for event in ad.history(ROUTING.name, "flights")]
+    fired = [event.transition.removeprefix("routing.") for event in ad.follow("routing.*", since=0, timeout=0)]
     assert fired == ["create", *network.transitions()]
+    service.advance(1)
+    ad.prune(older_than=0)
+    kept = [event.transition.removeprefix("routing.") for event in ad.follow("routing.*", since=0, timeout=0)]
+    assert kept == fired[-1 - fired[::-1].index("collect") :]
 
 
 def test_a_task_cannot_route_before_it_has_tables():
