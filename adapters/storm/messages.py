@@ -1,19 +1,23 @@
 """What a JVM spout's message ids say, and the account of each input that they name.
 
 The spout never tells the hook that an input has ended. So an input is processed when as many distinct numbers are acked
-as it has tuples, and only while it is certain what content they came from. A report that is lost can only leave an
-input on `Reading`.
+as it has tuples, the tuples that were in flight by then have met their fates, and it is certain what content they came
+from. A fate that those numbers leave no room for undoes that for good, whenever it comes.
 """
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import stat
+import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import psutil
 
 from activedata import Client, InvalidInput
 from activedata.adapters.storm import sources
@@ -26,6 +30,12 @@ ORIGIN, IMMUTABLE = "activedata.hook.origin", "activedata.hook.immutable"
 INPUTS = 10_000
 NUMBERS = 2**29
 """So many inputs of a spout have accounts, with so many numbers in all, at a bit each. Then the oldest is forgotten."""
+FAILING = 100_000
+"""Message ids of a spout that are known to have failed, and to be waiting for their replay."""
+_LOCAL = re.compile(r"ext[234]|xfs|btrfs|bcachefs|zfs|f2fs|jfs|tmpfs|ramfs|overlay|squashfs|erofs|apfs|hfs|ufs")
+"""File systems that stamp a change with this host's clock."""
+_PROMISE = f"If no file ever changes under its name, set {IMMUTABLE}"
+_NOTE = "It will not count as processed: {}."
 _GROUPS = ("file", "model", "id", "count")
 _LINE_ENDS = "\n\v\f\x85\u2028\u2029"
 """All that Java may split at, as `Scanner` does at the last three. Reading turns a carriage return into the first."""
@@ -52,6 +62,11 @@ class Messages:
         self._began, self._is_immutable = float("inf"), False
         self._accounts: dict[str, Account] = {}
         self._bits = 0
+        self._failing: set[str] = set()
+        self._busy: set[int] = set()
+        """The spout's tasks that have tuples in flight."""
+        self._acked_at: dict[str, float] = {}
+        """When each input last had an ack, oldest first, while tuples that were then in flight may still be."""
 
     def join(self, conf: Mapping[str, Any], began: float) -> None:
         """A task of the spout itself began at that time. A bolt may report first, but cannot vouch for its files."""
@@ -68,9 +83,41 @@ class Messages:
         if (found := self._read(message)) and (account := self._account(reporter, found[0])):
             account.saw([found[1]])
 
-    def acked(self, reporter: Reporter, messages: Sequence[str]) -> None:
+    def settled(self, reporter: Reporter, fates: Sequence[Any], pending: int, timeout: float) -> None:
+        """Takes those fields of each `Report` of the spout's own tasks."""
         if self._pattern is None:
             return
+        for kind, run in itertools.groupby(fates, type):
+            if kind is str:
+                self._acked(reporter, [*run])
+            else:
+                self._failed(reporter, {message for each in run for message in each} - self._failing)
+        (self._busy.add if pending else self._busy.discard)(reporter.who.task)
+        # The hook is not told whose a tuple in flight is. Any of them may have a number that is acked already.
+        ripe = time.monotonic() - (2 * timeout if self._busy else 0)
+        for name, _ in [*itertools.takewhile(lambda each: each[1] <= ripe, self._acked_at.items())]:
+            del self._acked_at[name]
+            self._accounts[name].rest(reporter)
+
+    def _acked(self, reporter: Reporter, messages: Sequence[str]) -> None:
+        if self._failing and (replayed := self._failing.intersection(messages)):
+            self._failing -= replayed
+            for account, numbers in self._by_input(reporter, replayed):
+                account.failing = max(0, account.failing - len(numbers))
+        for account, numbers in self._by_input(reporter, messages):
+            self._acked_at.pop(name := account.named.name, None)
+            self._acked_at[name] = time.monotonic()
+            self._bits += account.ack(numbers)
+
+    def _failed(self, reporter: Reporter, messages: set[str]) -> None:
+        if len(self._failing) < FAILING:
+            self._failing |= messages
+            for account, numbers in self._by_input(reporter, messages):
+                account.failing += len(numbers)
+
+    def _by_input(self, reporter: Reporter, messages: Iterable[str]) -> Iterator[tuple[Account, list[int]]]:
+        """Each account is reviewed once the caller is done with it."""
+        assert self._pattern is not None
         # Every tuple of the spout comes through here, so all that can be is done once for each input.
         groups = [name for name in _GROUPS if name in self._pattern.groupindex]
         lines: defaultdict[Any, list[str]] = defaultdict(list)
@@ -78,9 +125,12 @@ class Messages:
             lines[match.group("line", *groups)[1:]].append(match["line"])
         for texts, some in lines.items():
             named = Named._make(map(dict(zip(groups, texts, strict=True)).get, _GROUPS))
-            numbers = [number for number in map(_number, some) if number is not None]
-            if numbers and (account := self._account(reporter, named)):
-                self._bits += account.ack(reporter, numbers)
+            if account := self._account(reporter, named):
+                if len(numbers := [number for number in map(_number, some) if number is not None]) < len(some):
+                    account.fault = f"one of its message ids has no number from 0 to {NUMBERS - 1:,} as its line"
+                if numbers:
+                    yield account, numbers
+                account.review(reporter)
 
     def _read(self, message: str) -> tuple[Named, int] | None:
         if self._pattern is None or (match := self._pattern.fullmatch(message)) is None:
@@ -100,26 +150,32 @@ class Messages:
                 return None
             self._accounts[name] = Account(reporter, self._input(named), named, self._began, self._is_immutable)
         account = self._accounts[name] = self._accounts.pop(name)
-        account.is_disputed |= named != account.named
+        if named != account.named:
+            account.fault = "its message ids disagree on how many tuples it has"
         while len(self._accounts) > INPUTS or (self._bits > NUMBERS and len(self._accounts) > 1):
-            self._bits -= self._accounts.pop(next(iter(self._accounts))).forget()
+            self._acked_at.pop(oldest := next(iter(self._accounts)), None)
+            self._bits -= self._accounts.pop(oldest).forget()
         return account
 
 
 class Account:
     """Which of one input's numbers are acked. Its content is certain if it has not changed since the spout `began`.
 
-    `ack` runs in the relay's thread, and whatever touches the file or the service in the outbox.
+    Its public methods run in the relay's thread, and whatever touches the file or the service in the outbox.
     """
 
     def __init__(self, reporter: Reporter, id: str, named: Named, began: float, is_immutable: bool) -> None:
         self._id, self.named, self._began, self._is_immutable = id, named, began, is_immutable
-        self.is_disputed = False
-        """Whether another of its message ids has given another count."""
+        self.fault: str | None = None
+        """Why its message ids do not number its tuples."""
+        self.failing = 0
+        """How many of them have failed, and not been acked since."""
+        self._rested = 0
+        """How many were acked when it was last known that none of its tuples is in flight."""
         self._seen, self._acked, self._range = bytearray(), 0, (NUMBERS, 0)
         self._edition: str | None = None
         self._tuples: int | None = None
-        self._is_over, self._is_due = False, False
+        self._is_over = self._is_settled = self._is_due = False
         self._reporter = reporter
         reporter.outbox.later(self._open)
 
@@ -137,7 +193,7 @@ class Account:
         """Acked or not, a number that the file has no line for shows that its tuples are not its lines."""
         self._range = min(self._range[0], *numbers), max(self._range[1], *numbers)
 
-    def ack(self, reporter: Reporter, numbers: Sequence[int]) -> int:
+    def ack(self, numbers: Sequence[int]) -> int:
         """Returns how many `bits` it has grown by."""
         before, seen, new = self.bits, self._seen, 0
         if self._is_over:
@@ -148,11 +204,20 @@ class Account:
             if not seen[number >> 3] & (bit := 1 << (number & 7)):
                 seen[number >> 3] |= bit
                 new += 1
+            else:  # Storm acks a delivery or fails it, so this is no replay
+                self.fault = f"more than one of its tuples has the number {number}"
         self._acked += new
-        if not self._is_due:
+        return self.bits - before
+
+    def rest(self, reporter: Reporter) -> None:
+        """All that was in flight at its last ack has been acked or has failed."""
+        self._rested = self._acked
+        self.review(reporter)
+
+    def review(self, reporter: Reporter) -> None:
+        if not self._is_due and not self._is_over:
             self._is_due = True
             reporter.outbox.later(self._settle)
-        return self.bits - before
 
     def _open(self, ad: Client) -> None:
         who, named = self._reporter.who, self.named
@@ -174,13 +239,13 @@ class Account:
             raise _Doubt("its path is not absolute")
         try:
             _, edition, link = sources.of_file(path, self._reporter.settings.url)
-            status, relinked = os.stat(path), _repointed(Path(path))
+            status, changed = os.stat(path), None if self._is_immutable else _changed(Path(path))
         except (InvalidInput, OSError, ValueError):
             raise _Doubt("the relay did not find it") from None
         if not stat.S_ISREG(status.st_mode):
             raise _Doubt("it is not a regular file")
-        if not self._is_immutable and max(status.st_ctime, relinked) >= self._began:
-            raise _Doubt(f"it changed after the spout began. If no file ever changes under its name, set {IMMUTABLE}")
+        if changed is not None and changed >= self._began:
+            raise _Doubt(f"it changed after the spout began. {_PROMISE}")
         self._claim(ad, edition)
         if not link(ad, self._id):
             raise _Doubt("it changed while it was read")
@@ -194,7 +259,7 @@ class Account:
             item = None
         if item is None:
             raise _Doubt("there is no such item")
-        if item.version > 1 and item.began.timestamp() >= self._began:
+        if not sources.was_current(ad, item, time.monotonic() - (time.time() - self._began)):
             raise _Doubt("it is not known which version the spout read")
         self._claim(ad, edition := f"v{item.version}")
         if ad.lifecycle(INPUT.name, self._id, limit=1).size == 1:
@@ -211,18 +276,22 @@ class Account:
 
     def _settle(self, ad: Client) -> None:
         self._is_due = False
-        acked, (low, high) = self._acked, self._range
-        if self._is_over or self._tuples is None or not acked:
+        rested, acked, (low, high) = self._rested, self._acked, self._range
+        if self._is_over or self._tuples is None:
             return
-        if self.is_disputed:
-            self._give_up(ad, "its message ids disagree on how many tuples it has")
-        elif acked > self._tuples or (self.named.tuples is None and (low < 1 or high > self._tuples)):
-            self._give_up(ad, f"its message ids are not the numbers of its {self._tuples:,} tuples")
-        elif acked == self._tuples and self._has_changed(ad):
-            self._give_up(ad, "it changed while it was read")
-        elif acked == self._tuples:
-            recording.settle_share(ad, self._id, 0, acked)
+        if acked > self._tuples or (self.named.tuples is None and (low < 1 or high > self._tuples)):
+            self.fault = f"its message ids are not the numbers of its {self._tuples:,} tuples"
+        elif acked == self._tuples and self.failing:
+            self.fault = f"a tuple of it failed beside the {acked:,} that were acked, so a number or its count is wrong"
+        if self.fault is not None:
+            recording.dispute(ad, self._id, _NOTE.format(self.fault))
             self._is_over = True
+        elif 0 < acked == self._tuples == rested and not self._is_settled:
+            if self._has_changed(ad):
+                self._give_up(ad, "it changed while it was read")
+            else:
+                recording.settle_share(ad, self._id, 0, acked)
+                self._is_settled = True
 
     def _has_changed(self, ad: Client) -> bool:
         if not self.named.file:
@@ -234,7 +303,7 @@ class Account:
 
     def _give_up(self, ad: Client, reason: str) -> None:
         if READING in ad.item(INPUT.name, self._id).places:
-            ad.annotate(INPUT.name, self._id, facts={"note": f"It will not count as processed: {reason}."})
+            ad.annotate(INPUT.name, self._id, facts={"note": _NOTE.format(reason)})
         self._is_over = True
 
 
@@ -258,16 +327,28 @@ def _number(text: str | None) -> int | None:
     return number if text and len(text) < 20 and text.isdecimal() and (number := int(text)) < NUMBERS else None
 
 
-def _repointed(path: Path) -> float:
-    """When it was last seen to lead elsewhere: a link on the way was made, or a folder on the way was renamed."""
+def _changed(path: Path) -> float:
+    """The latest that it can have changed, or a link on the way have been made, or a folder on the way been renamed."""
     latest = 0.0
     for part in (path, *path.parents):
         status = part.lstat()
         if stat.S_ISLNK(status.st_mode):
-            latest = max(latest, status.st_ctime, _repointed(part.parent / part.readlink()))
-        elif status.st_ctime_ns != status.st_mtime_ns:  # a folder's new entry sets both, and its renaming only one
-            latest = max(latest, status.st_ctime)
+            latest = max(latest, _changed(part.parent / part.readlink()))
+        if not stat.S_ISDIR(status.st_mode):
+            _check_clock(part.parent.resolve() / part.name)
+        elif status.st_ctime_ns == status.st_mtime_ns:  # a folder's new entry sets both, and its renaming only one
+            continue
+        # A stamp trails the clock by a tick, or by up to a second where only seconds are kept.
+        latest = max(latest, status.st_ctime + (0.01 if status.st_ctime_ns % 10**9 else 1.01))
     return latest
+
+
+def _check_clock(path: Path) -> None:
+    """A server's clock may be behind, so that a change seems older than the spout. Only writing there would tell."""
+    mounts = [each for each in psutil.disk_partitions(all=True) if path.is_relative_to(each.mountpoint)]
+    kind = max(reversed(mounts), key=lambda each: len(each.mountpoint)).fstype if mounts else "unknown"
+    if not _LOCAL.fullmatch(kind):
+        raise _Doubt(f"its file system ({kind}) may keep another host's time, which could hide a change. {_PROMISE}")
 
 
 def _lines(path: str) -> int | None:

@@ -47,12 +47,16 @@ class Report(msgspec.Struct, frozen=True):
     spout: str
     """The component that all its tuples come from, if there is just one."""
     began: int
-    """In milliseconds since 1970."""
+    """In milliseconds since 1970, by the worker's clock as it is now set."""
+    timeout: int
+    """Storm fails a tuple that has been in flight for between once and twice so many seconds."""
     settings: dict[str, Any]
     counts: dict[str, int | float]
     steps: list[Step]
-    acked: list[str]
-    """Every message id that was acked, if ids name their input."""
+    fates: list[str | list[str]]
+    """If ids name their input: in order, each that was acked and, in a list, each that failed."""
+    pending: int
+    """How many of a spout's tuples have a fate that is yet to be reported. It includes any that has no id."""
     stopped: bool
 
 
@@ -75,9 +79,12 @@ class Relay:
             for name, count in report.counts.items():
                 reporter.counts[name] += count
             messages = self._messages[report.run, report.spout]
+            if is_spout := report.component == report.spout:
+                messages.join(report.settings, report.began / 1000)
             for step in report.steps:
                 self._tell(reporter, messages, step)
-            messages.acked(reporter, report.acked)
+            if is_spout:
+                messages.settled(reporter, report.fates, report.pending, report.timeout)
         if report.stopped:
             self._end(task)
 
@@ -97,8 +104,6 @@ class Relay:
             if (report.run, report.spout) not in self._messages:
                 spout = Identity(report.topology, report.run, report.spout, report.task)
                 self._messages[report.run, report.spout] = Messages(spout, conf)
-            if report.component == report.spout:
-                self._messages[report.run, report.spout].join(conf, report.began / 1000)
         except InvalidInput as error:
             logger(__name__).error("a task is not watched", task=who.id, error=str(error))
             return None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
+import time
 import uuid
 import zlib
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from typing import IO, Any
 
-from activedata import Client, Config, InvalidInput
+from activedata import Client, Config, InvalidInput, Item
 from activedata.adapters.files.content import Stamp
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import FILE
@@ -82,15 +82,26 @@ def _of_item(ref: tuple[Any, ...], shared: bool) -> tuple[str, str, Link]:
         raise InvalidInput(
             f"An item is a (model, id) or, as it must be if shared, a (model, id, version): {quote(ref)}."
         )
-    opened = datetime.now(UTC)
+    opened = time.monotonic()
 
     def link(ad: Client, id: str) -> bool:
         if not _is_linked(ad, id):
             [item] = ad.items([ref])
-            _link(ad, id, item.ref if item and (len(ref) == 3 or item.version == 1 or item.began <= opened) else None)
+            _link(ad, id, item.ref if item and (len(ref) == 3 or was_current(ad, item, opened)) else None)
         return True
 
     return f"{ref[0]}:{ref[1]}", f"v{ref[2]}" if len(ref) == 3 else uuid.uuid4().hex[:8], link
+
+
+def was_current(ad: Client, item: Item, moment: float) -> bool:
+    """Whether no earlier version can have been read at that `time.monotonic()`.
+
+    It compares two ages, each by one clock: neither this host's nor the publisher's need agree with the service's.
+    """
+    if item.version == 1:
+        return True
+    first = next(ad.follow(since=item.seq - 1, timeout=0), None)
+    return first is not None and (ad.status().now - first.recorded).total_seconds() > time.monotonic() - moment
 
 
 def _is_linked(ad: Client, id: str) -> bool:

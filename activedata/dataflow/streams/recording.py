@@ -134,6 +134,15 @@ def settle_share(ad: Client, input: str, share: int, tuples: int) -> None:
         ad.publish(f"{SHARE.name}.settle", id, facts={"tuples": tuples})
 
 
+def dispute(ad: Client, input: str, note: str) -> None:
+    """Gives it a share that nobody settles, so that it leaves `Processed` and no later reading finishes it."""
+    known, share = ad.items([(INPUT.name, input), (SHARE.name, id := f"{input}/disputed")])
+    if known and known.live and share is None:
+        with ad.batch(atomic=True) as batch:
+            batch.annotate(INPUT.name, input, facts={"note": note})
+            batch.create(SHARE.name, id, part_of=_input(input), exist_ok=True)
+
+
 def _inherit(ad: Client, input: str) -> None:
     """Has it wait for what other runs have in quarantine from the same content, since a spout resumes past that."""
     facts, name = ad.item(INPUT.name, input).facts, input.partition("/")[2]

@@ -22,7 +22,7 @@ import org.apache.storm.utils.ConfigUtils;
  */
 final class Tally {
     private static final int MAX_STEPS = 2_000;
-    private static final int MAX_ACKED_IDS = 200_000;
+    private static final int MAX_FATES = 200_000;
     private static final int MAX_FAILING = 10_000;
     private static final int MAX_TEXT = 1_000;
 
@@ -36,6 +36,10 @@ final class Tally {
     private final long timedOneIn;
     private final long sample;
     private final String idField;
+    private final long beganNanos = System.nanoTime();
+    private final long began = System.currentTimeMillis();
+    /** Emitted, and neither acked nor failed, as of the last take. Only the relay's thread uses it. */
+    private long pending;
 
     // A bolt may emit and ack from threads of its own.
     private final AtomicLong emitted = new AtomicLong();
@@ -46,8 +50,8 @@ final class Tally {
     private final AtomicLong millis = new AtomicLong();
     private final AtomicLong dropped = new AtomicLong();
     private final BlockingQueue<Map<String, Object>> steps = new ArrayBlockingQueue<>(MAX_STEPS);
-    /** Null unless message ids name their input, which is complete only when every one of them is acked. */
-    private final BlockingQueue<String> ackedIds;
+    /** Each id that is acked, and in a list each that fails. Null unless message ids name their input. */
+    private final BlockingQueue<Object> fates;
     /** How often each message has failed, until it is acked. Only a spout's one thread uses it. */
     private final Map<Object, Integer> failing = new LinkedHashMap<>() {
         @Override
@@ -66,7 +70,7 @@ final class Tally {
         redacts = redacts(conf);
         sample = Long.parseLong("" + conf.getOrDefault("activedata.sample", 1000));
         idField = hasAckers ? (String) conf.get("activedata.hook.id") : null;
-        ackedIds = isSpout && conf.containsKey("activedata.hook.origin") ? new ArrayBlockingQueue<>(MAX_ACKED_IDS) : null;
+        fates = isSpout && conf.containsKey("activedata.hook.origin") ? new ArrayBlockingQueue<>(MAX_FATES) : null;
 
         Map<String, Object> settings = new HashMap<>(conf);
         settings.keySet().removeIf(name -> !name.startsWith("activedata."));
@@ -76,7 +80,7 @@ final class Tally {
             "component", context.getThisComponentId(),
             "task", context.getThisTaskId(),
             "spout", spout == null ? "" : spout,
-            "began", System.currentTimeMillis(),
+            "timeout", context.maxTopologyMessageTimeout(),
             "settings", settings);
     }
 
@@ -126,7 +130,6 @@ final class Tally {
         if (!hasAckers) {
             return;
         }
-        (well ? acked : failed).incrementAndGet();
         try {
             Integer before = failing.isEmpty() ? null : failing.remove(id);
             int replays = before == null ? 0 : before;
@@ -139,32 +142,40 @@ final class Tally {
             if (!well || replays > 0 || isSampled(id)) {
                 note(well ? "acked" : "failed", id, replays, null);
             }
-            if (well && ackedIds != null && !ackedIds.offer(name(id))) {
+            if (fates != null && !fates.offer(well ? name(id) : List.of(name(id)))) {
                 dropped.incrementAndGet();
             }
         } catch (Throwable error) {
             dropped.incrementAndGet();
         }
+        (well ? acked : failed).incrementAndGet();
     }
 
     /** For the relay's thread. Nothing is taken twice, so a relay that dies may lose counts but never doubles them. */
     Map<String, Object> take() {
         List<Object> taken = new ArrayList<>();
         List<Object> ids = new ArrayList<>();
+        // Counted before the fates are taken, and emissions after: so if none is pending, no fate is yet to come.
+        long acks = acked.getAndSet(0);
+        long fails = failed.getAndSet(0);
         steps.drainTo(taken);
         // One at a time, because drainTo would keep the spout out of the queue until all were copied.
-        for (int left = ackedIds == null ? 0 : ackedIds.size(); left > 0; left--) {
-            ids.add(ackedIds.poll());
+        for (int left = fates == null ? 0 : fates.size(); left > 0; left--) {
+            ids.add(fates.poll());
         }
+        long emits = emitted.getAndSet(0);
+        pending += emits - acks - fails;
         Map<String, Object> counts = Map.of(
-            "emitted", emitted.getAndSet(0),
+            "emitted", emits,
             "executed", executed.getAndSet(0),
-            "acked", acked.getAndSet(0),
-            "failed", failed.getAndSet(0),
+            "acked", acks,
+            "failed", fails,
             "replayed", replayed.getAndSet(0),
             "unreported", dropped.getAndSet(0),
             "busy", millis.getAndSet(0) / 1000.0);
-        return Map.of("counts", counts, "steps", taken, "acked", ids);
+        // If the clock has been set back, a file that changed since may bear a time before `began`.
+        long since = Math.min(began, System.currentTimeMillis() - (System.nanoTime() - beganNanos) / 1_000_000);
+        return Map.of("counts", counts, "steps", taken, "fates", ids, "pending", pending, "began", since);
     }
 
     private Object idIn(Fields fields, List<Object> values) {

@@ -7,6 +7,7 @@ import threading
 import time
 import zipfile
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import psutil
@@ -210,22 +211,24 @@ def worker(tmp_path):
     """Stands at the hook's end of the pipe."""
     with activedata.connect(tmp_path / "lab.db") as ad:
 
-        def line(acked=(), *, task=1, began=None, origin=ORIGIN, immutable=False, steps=(), component="lines"):
+        def line(fates=(), *, began=None, origin=ORIGIN, immutable=False, **more):
             settings = {"url": ad.url, "hook.origin": origin, "hook.immutable": immutable}
             report = {
                 "topology": "t",
                 "run": "t-1-1",
-                "component": component,
-                "task": task,
+                "component": "lines",
+                "task": 1,
                 "spout": "lines",
-                "began": int(1000 * (time.time() + 1 if began is None else began)),
+                "began": int(1000 * (time.time() + 5 if began is None else began)),
                 "settings": {f"activedata.{name}": value for name, value in settings.items()},
-                "counts": {"acked": len(acked)},
-                "steps": steps,
-                "acked": acked,
+                "counts": {"acked": len(fates)},
+                "steps": [],
+                "fates": fates,
+                "pending": 0,
+                "timeout": 30,
                 "stopped": False,
             }
-            return json.dumps(report).encode()
+            return json.dumps(report | more).encode()
 
         def input():
             return next(ad.find("stream_input"), None) if "stream_input" in ad.models() else None
@@ -241,6 +244,68 @@ def worker(tmp_path):
 def test_a_file_is_processed_only_when_each_of_its_lines_is_acked(worker, numbers, place):
     relay_lines([worker.line(worker.ids(number)) for number in numbers])
     assert set(worker.input().places) == {place}
+
+
+COUNTED = ORIGIN + r" of (?P<count>\d+)"
+PARTS = ORIGIN + r"(/\w+)?"
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize(
+    ("origin", "acked", "more", "fails", "note"),
+    [
+        (ORIGIN, [1, 2, 3], 3, False, "the number 3"),
+        (ORIGIN, [1, 2, 3], 3, True, "failed"),
+        (PARTS, [1, 2, "3/a"], "3/b", True, "failed"),
+        (ORIGIN, [1, 2, 3], 2**40, False, "no number"),
+        (COUNTED, ["1 of 2", "2 of 2"], "3 of 2", False, "its 2 tuples"),
+        (COUNTED, ["1 of 2", "2 of 2"], "3 of 2", True, "failed"),
+    ],
+)
+def test_a_tuple_that_the_numbers_leave_no_room_for_undoes_processed(worker, origin, acked, more, fails, note, is_late):
+    extra = [worker.ids(more)] if fails else worker.ids(more)
+
+    def lines():
+        yield worker.line(worker.ids(*acked), origin=origin, pending=0 if is_late else 1)
+        eventually(lambda: (input := worker.input()) and ("Processed" if is_late else "Reading") in input.places)
+        yield worker.line(extra, origin=origin)
+
+    relay_lines(lines())
+    relay_lines([worker.line(worker.ids(*acked), origin=origin)])  # a restarted worker does not forget it
+    assert worker.input().places == ("Reading",) and note in worker.input().facts["note"]
+    assert len([*worker.ad.follow("stream_input.finish", since=0, timeout=0)]) == is_late
+
+
+@pytest.mark.parametrize(("timeout", "place"), [(30, "Reading"), (0, "Processed")])
+def test_a_file_waits_for_the_tuples_in_flight_until_they_must_have_timed_out(worker, timeout, place):
+    fates = [*worker.ids(1), worker.ids(2), worker.ids(2), *worker.ids(3, 2)]
+    relay_lines([worker.line(fates, pending=1, timeout=timeout)])
+    assert worker.input().places == (place,)
+
+
+@pytest.mark.parametrize("immutable", [False, True])
+def test_a_file_that_another_clock_stamps_counts_only_if_files_never_change(worker, monkeypatch, immutable):
+    share = SimpleNamespace(mountpoint=str(worker.path.resolve()), fstype="nfs4")
+    mounts = [*psutil.disk_partitions(all=True), share]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    relay_lines([worker.line(worker.ids(1, 2, 3), immutable=immutable)])
+    assert ("Processed" in worker.input().places) == immutable
+    assert immutable or "nfs4" in worker.input().facts["note"]
+
+
+def test_a_change_is_seen_though_the_workers_clock_was_set_back_before_it(worker):
+    relay_lines([worker.line(), worker.line(worker.ids(1, 2, 3), began=time.time() - 60)])
+    assert worker.input().places == ("Reading",) and "changed after" in worker.input().facts["note"]
+
+
+@pytest.mark.parametrize(("began", "place"), [(-60, "Reading"), (60, "Processed")])
+def test_an_items_age_is_not_taken_from_its_publishers_clock(worker, began, place):
+    worker.ad.register(activedata.Model("batch", [], [activedata.Transition("redo", "*", "Created", changes=True)]))
+    worker.ad.create("batch", "b")
+    worker.ad.publish("batch.redo", "b", at=datetime.now(UTC) - timedelta(hours=1))
+    origin = r"(?P<model>\w+)/(?P<id>\w+)/(?P<line>\d+) of (?P<count>\d+)"
+    relay_lines([worker.line(["batch/b/1 of 1"], origin=origin, began=time.time() + began)])
+    assert worker.input().places == (place,)
 
 
 @pytest.mark.parametrize("immutable", [False, True])
@@ -306,7 +371,7 @@ def test_a_failed_tuple_past_the_last_line_holds_its_file_back(worker):
 
 def test_message_ids_that_disagree_on_the_count_finish_nothing(worker):
     ids = worker.ids("2 of 3", "1 of 1")
-    relay_lines([worker.line(ids, origin=ORIGIN + r" of (?P<count>\d+)")])
+    relay_lines([worker.line(ids, origin=COUNTED)])
     assert set(worker.input().places) == {"Reading"} and "disagree" in worker.input().facts["note"]
 
 
