@@ -24,8 +24,9 @@ A component is a bolt if it has inputs, and else a spout:
     conf      Settings for this component. Here and in the topology's, paths become text.
     tick      Seconds between tick tuples.
 
-`submit` returns a `Running`, with `wait_until`, `started`, `kill`, `deactivate` and `activate`. Leaving its block kills
-it without waiting; call `kill()` to wait for that. Failures show the end of `storm.log`, and TEST_STORM_LOG=info puts
+`submit` returns a `Running`, with `wait_until`, `started`, `kill`, `crash`, `deactivate` and `activate`. Leaving its
+block kills it without waiting; call `kill()` to wait for that.
+Failures show the end of `storm.log`, and TEST_STORM_LOG=info puts
 more there, such as what Python components log.
 
 The JVM takes some seconds to start and each topology two more, so submit several at once where that is possible. There

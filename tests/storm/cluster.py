@@ -146,6 +146,10 @@ class Running:
         """Has Storm stop asking its spouts for tuples."""
         self.cluster.ask("deactivate", self.name)
 
+    def crash(self, task):
+        """Ends the worker that has that task, starts another in its place, and returns the ids of their tasks."""
+        return [each for each in self.cluster.ask("crash", self.name, task=task) if each > 0]
+
     def kill(self, wait=True):
         """With `wait`, returns when its workers have shut their tasks down."""
         if not self._process.running:

@@ -10,6 +10,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from activedata.dataflow.routing.messages import (
+    NOWHERE,
     START,
     Counts,
     Message,
@@ -132,9 +133,9 @@ class Coordinator:
             elif task not in self._statuses:
                 return [Send(task, Poll(self._term))]
             return self._recover() if len(self._statuses) == len(self._members) else []
-        self._statuses[task] = status
+        known, self._statuses[task] = self._statuses[task], status
         if status.position < self.position:
-            return [self._order(task)]
+            return [*self._mourn([task] * (status.birth != known.birth)), self._order(task)]
         if status.trouble and not self._stalled and self._phase is _Phase.MOVING:
             self._stalled = True
             return [Step("stall" if self.position.stage is Stage.PREPARE else "jam", {"trouble": status.trouble})]
@@ -145,12 +146,25 @@ class Coordinator:
         furthest = max(self._statuses.values(), key=lambda status: status.position)
         self._plan, position = furthest.plan or Plan(), max(furthest.position, START)
         facts = {"epoch": position.epoch, "servers": self._servers(), "trouble": None}
+        reborn = [task for task in self._members if self._statuses[task].position == NOWHERE != furthest.position]
         if position.stage is Stage.DONE:
             self._rest()
-            return [Step("start", facts), *self._go(position)]
+            return [Step("start", facts), *self._go(position), *self._mourn(reborn)]
         self._phase = _Phase.MOVING
         steps = [Step("resume", facts), *([Step("switch", {})] if position.stage is Stage.SWITCH else [])]
-        return [*steps, *self._go(position), *self._advance()]
+        return [*steps, *self._go(position), *self._mourn(reborn), *self._advance()]
+
+    def _mourn(self, reborn: list[int]) -> list[Step]:
+        """A death costs more during a switch than it would with hashing, so none goes unsaid."""
+        if not reborn:
+            return []
+        trouble = "Tasks have died, and the state of their keys is lost."
+        if self.position.stage is Stage.SWITCH:
+            trouble += (
+                " So is any that they were handing over or receiving. Other tasks have held the tuples of moving keys"
+                " meanwhile, and process the replays of those that timed out too."
+            )
+        return [Step("annotate", {"trouble": trouble, "died": reborn})]
 
     def _collected(self) -> list[Instruction]:
         samples, self._samples = [self._samples[task] for task in self._members], {}

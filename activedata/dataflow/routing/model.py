@@ -36,7 +36,7 @@ retention can drop the old ones.
 
 
 class Step(NamedTuple):
-    """An instruction: report this transition of `ROUTING`. The protocol never waits for that."""
+    """An instruction: report this transition of `ROUTING`, or "annotate". The protocol never waits for that."""
 
     transition: str
     facts: dict[str, Any]
@@ -48,4 +48,7 @@ class Step(NamedTuple):
         item = ad.items([(ROUTING.name, id)])[0]
         if item is None or not item.live:
             ad.create(ROUTING.name, id, exist_ok=True, at=at)
-        ad.publish(f"{ROUTING.name}.{self.transition}", id, facts=self.facts, key=key, at=at)
+        if self.transition == "annotate":
+            ad.annotate(ROUTING.name, id, facts=self.facts, key=key, at=at)
+        else:
+            ad.publish(f"{ROUTING.name}.{self.transition}", id, facts=self.facts, key=key, at=at)

@@ -22,12 +22,15 @@ def rows(folder, component):
     return [row for file in folder.glob(f"{component}-*.json") for row in json.loads(file.read_text())]
 
 
+def emitted(folder):
+    return [json.loads(line) for line in (folder / "emitted.jsonl").read_text().split("\n")[:-1]]
+
+
 def assert_counts_equal_one_process(topology, folder):
     topology.wait_until(lambda: (folder / "acked").exists() or (folder / "failed").exists())
     assert not (folder / "failed").exists()
-    emitted = [json.loads(line) for line in (folder / "emitted.jsonl").read_text().splitlines()]
     for column, component in enumerate(["users", "topics"]):
-        expected = sorted(Counter(hashable(values[column]) for values in emitted).items())
+        expected = sorted(Counter(hashable(values[column]) for values in emitted(folder)).items())
 
         def is_exact(component=component, expected=expected):
             return sorted((hashable(key), count) for key, count, _ in rows(folder, component)) == expected
@@ -36,7 +39,28 @@ def assert_counts_equal_one_process(topology, folder):
     assert any(tasks > 1 for _, _, tasks in rows(folder, "users"))  # counted in one task, then in another
 
 
-def test_counts_stay_exact_across_reconfigurations_with_the_service_up_or_down(storm, tmp_path):  # noqa: F811
+def assert_survives_a_crash_in_mid_switch(topology, folder):
+    """The spout's worker has a keyed task too. Its successor has none of the lost tuples to wait out."""
+    before = len(steps(folder))
+    (folder / "jam").touch()
+    (folder / "stop").unlink()
+    topology.wait_until(lambda: "jam" in steps(folder)[before:])
+    dead = topology.crash(int((folder / "spout").read_text()))
+    old, before = {values[0] for values in emitted(folder)}, len(steps(folder))
+    assert any((folder / f"users-{task}.json").exists() for task in dead)
+    (folder / "jam").unlink()
+    topology.wait_until(lambda: steps(folder)[before:].count("settle") >= 2)
+    topology.wait_until(lambda: {values[0] for values in emitted(folder)} - old)
+    (folder / "acked").unlink()
+    (folder / "stop").touch()
+    topology.wait_until((folder / "acked").exists)
+    expected = sorted(Counter(values[0] for values in emitted(folder) if values[0] not in old).items())
+    topology.wait_until(lambda: sorted((key, n) for key, n, _ in rows(folder, "users") if key not in old) == expected)
+    assert not (folder / "failed").exists()
+    return dead
+
+
+def test_counts_stay_exact_across_reconfigurations_whether_the_service_or_a_worker_fails(storm, tmp_path):  # noqa: F811
     with contextlib.ExitStack() as stack:
         deaf = stack.enter_context(socket.socket())  # it never listens, so connections are refused
         deaf.bind(("127.0.0.1", 0))
@@ -62,6 +86,11 @@ def test_counts_stay_exact_across_reconfigurations_with_the_service_up_or_down(s
         ad = stack.enter_context(activedata.connect(store))
         storm.wait_until(lambda: len([*ad.follow("routing.settle", since=0, timeout=0)]) >= 3)
         history = [*ad.follow("routing.*", since=0, timeout=0)]
+
+        running[tmp_path / "WatchedTrends"].kill(wait=False)
+        dead = assert_survives_a_crash_in_mid_switch(running[tmp_path / "Trends"], tmp_path / "Trends")
+        deaths = storm.wait_until(lambda: [*ad.follow("routing.annotate", since=0, timeout=0)])
+        assert set(deaths[0].facts["died"]) < set(dead) and "handing over" in deaths[0].facts["trouble"]
     fired = [event.transition.removeprefix("routing.") for event in history]
     assert fired[1:] == steps(tmp_path / "Trends")[: len(fired) - 1]
     plans = [event.facts for event in history if event.transition == "routing.prepare"]

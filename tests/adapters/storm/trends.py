@@ -30,7 +30,8 @@ class Posts(Spout):
 
     def initialize(self, conf, context):
         self.folder, self.random, self.pending, self.number = Path(conf["folder"]), Random(0), 0, 0
-        self.record = (self.folder / "emitted.jsonl").open("w", buffering=1)
+        self.record = (self.folder / "emitted.jsonl").open("a", buffering=1)
+        (self.folder / "spout").write_text(str(self.task_id))
 
     def next_tuple(self):
         time.sleep(0.02)
@@ -74,6 +75,12 @@ class Topics(Routed, Bolt):
     def process(self, tup):
         self.state["count"] += 1
         self.state["tasks"].add(self.task_id)
+
+    def pack_state(self, state):
+        """While there is a file "jam", a reconfiguration sticks half-way."""
+        folder = Path(self.storm_conf["folder"])
+        assert not (folder / "jam").exists() or steps(folder)[-1] == "prepare", f"jammed in task {self.task_id}."
+        return state
 
     def process_tick(self, tup):
         rows = [[key, state["count"], len(state["tasks"])] for key, state in self.states().items()]

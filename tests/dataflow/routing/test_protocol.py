@@ -122,6 +122,20 @@ def test_a_dead_task_takes_only_the_state_of_its_own_keys():
     assert network.states("a") == others
 
 
+@pytest.mark.parametrize("others", [[], [COORDINATOR]])
+@pytest.mark.parametrize("stage", [Stage.SWITCH, Stage.DONE])
+def test_a_death_is_reported_with_what_it_cost(stage, others):
+    reconfigure(network := Network(1), 1)
+    if stage is Stage.SWITCH:
+        network.run_until(lambda: all(each.position.stage is Stage.PREPARE for each in network.members.values()))
+    network.run_until(lambda: any(each.position.stage is stage for each in network.members.values()))
+    for task in 5, *others:
+        network.restart(task)
+    network.settle()
+    [facts] = [step.facts for step in network.steps if step.transition == "annotate"]
+    assert facts["died"] == [5] and ("handing over" in facts["trouble"]) == (stage is Stage.SWITCH)
+
+
 def test_on_channels_that_reorder_a_late_tuple_is_failed_and_never_meets_the_wrong_state():
     rejected = 0
     for seed in SEEDS:

@@ -6,6 +6,7 @@ import java.io.BufferedReader;
 import java.io.File;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.lang.reflect.Field;
 import java.net.InetSocketAddress;
 import java.net.Socket;
 import java.nio.ByteBuffer;
@@ -15,6 +16,9 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.storm.LocalCluster;
+import org.apache.storm.ProcessSimulator;
+import org.apache.storm.daemon.worker.Worker;
+import org.apache.storm.daemon.worker.WorkerState;
 import org.apache.storm.generated.StormTopology;
 import org.apache.storm.hooks.BaseWorkerHook;
 import org.apache.storm.shade.net.minidev.json.JSONValue;
@@ -91,6 +95,31 @@ public final class Cluster {
         return listener.getLocalPort();
     }
 
+    /** Ends the worker that has that task, and starts another in its slot: a local supervisor would not. */
+    private static List<Integer> crash(String name, int task) throws Exception {
+        for (Object old : ProcessSimulator.getAllProcessHandles()) {
+            WorkerState state = field(old, "workerState");
+            if (name.equals(state.getTopologyConf().get("topology.name")) && state.getLocalTaskIds().contains(task)) {
+                ProcessSimulator.killProcess(state.getWorkerId());
+                Worker worker = new Worker(
+                    state.getConf(), field(old, "context"), state.getTopologyId(), field(old, "assignmentId"),
+                    field(old, "supervisorPort"), state.getPort(), state.getWorkerId(),
+                    field(old, "supervisorIfaceSupplier"));
+                worker.start();
+                ProcessSimulator.registerProcess(state.getWorkerId(), worker);
+                return state.getLocalTaskIds();
+            }
+        }
+        throw new IllegalArgumentException("no worker has task " + task);
+    }
+
+    @SuppressWarnings("unchecked")
+    private static <T> T field(Object worker, String name) throws ReflectiveOperationException {
+        Field field = Worker.class.getDeclaredField(name);
+        field.setAccessible(true);
+        return (T) field.get(worker);
+    }
+
     @SuppressWarnings("unchecked")
     private static Object obey(LocalCluster cluster, Map<String, Object> request) throws Exception {
         String name = (String) request.get("name");
@@ -110,6 +139,8 @@ public final class Cluster {
             case "deactivate":
                 cluster.deactivate(name);
                 return null;
+            case "crash":
+                return crash(name, ((Number) request.get("task")).intValue());
             case "workers":
                 return WORKERS.getOrDefault(name, 0);
             default:
