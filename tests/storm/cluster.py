@@ -135,8 +135,8 @@ class Running:
         return self.cluster.wait_until(condition, timeout)
 
     def started(self):
-        """Waits for all its workers."""
-        self.wait_until(lambda: self.cluster.ask("workers", self.name) == self._workers)
+        """Waits for all its workers, and their components."""
+        self.wait_until(lambda: self.cluster.ask("ready", self.name) == self._workers)
         return self
 
     def activate(self):
@@ -156,6 +156,7 @@ class Running:
             return
         if not self._killed:
             self._killed = True
+            self.started()  # a shell component that is killed as it starts halts the JVM
             self.cluster.ask("kill", self.name)
         if wait:
             self.wait_until(lambda: not self._process.running or not self.cluster.ask("workers", self.name))

@@ -15,10 +15,13 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicReference;
 import org.apache.storm.LocalCluster;
 import org.apache.storm.ProcessSimulator;
 import org.apache.storm.daemon.worker.Worker;
 import org.apache.storm.daemon.worker.WorkerState;
+import org.apache.storm.executor.Executor;
+import org.apache.storm.executor.spout.SpoutExecutor;
 import org.apache.storm.generated.StormTopology;
 import org.apache.storm.hooks.BaseWorkerHook;
 import org.apache.storm.shade.net.minidev.json.JSONValue;
@@ -95,11 +98,53 @@ public final class Cluster {
         return listener.getLocalPort();
     }
 
+    private static Map<Worker, WorkerState> workers(String name) throws Exception {
+        Map<Worker, WorkerState> found = new HashMap<>();
+        for (Object worker : ProcessSimulator.getAllProcessHandles()) {
+            WorkerState state = field(worker, "workerState");
+            if (name.equals(state.getTopologyConf().get("topology.name"))) {
+                found.put((Worker) worker, state);
+            }
+        }
+        return found;
+    }
+
+    private static List<?> executors(Worker worker) throws Exception {
+        return Cluster.<AtomicReference<List<?>>>field(worker, "executorsAtom").get();
+    }
+
+    /** How many of its workers have opened or prepared all their components. */
+    private static int ready(String name) throws Exception {
+        int ready = 0;
+        for (Worker worker : workers(name).keySet()) {
+            boolean isReady = true;
+            for (Object each : executors(worker)) {
+                isReady &= Cluster.<Executor>field(each, "executor").getOpenOrPrepareWasCalled().get();
+            }
+            ready += isReady ? 1 : 0;
+        }
+        return ready;
+    }
+
+    /** Storm gives a shell spout only 100 ms to answer before it closes its pipe, and a broken pipe halts the JVM. */
+    private static void stopSpouts(Worker worker) throws Exception {
+        for (Object each : executors(worker)) {
+            if (field(each, "executor") instanceof SpoutExecutor) {
+                for (Thread thread : Cluster.<List<Thread>>field(each, "threads")) {
+                    thread.interrupt();
+                    thread.join(10_000);
+                }
+            }
+        }
+    }
+
     /** Ends the worker that has that task, and starts another in its slot: a local supervisor would not. */
     private static List<Integer> crash(String name, int task) throws Exception {
-        for (Object old : ProcessSimulator.getAllProcessHandles()) {
-            WorkerState state = field(old, "workerState");
-            if (name.equals(state.getTopologyConf().get("topology.name")) && state.getLocalTaskIds().contains(task)) {
+        for (Map.Entry<Worker, WorkerState> each : workers(name).entrySet()) {
+            Worker old = each.getKey();
+            WorkerState state = each.getValue();
+            if (state.getLocalTaskIds().contains(task)) {
+                stopSpouts(old);
                 ProcessSimulator.killProcess(state.getWorkerId());
                 Worker worker = new Worker(
                     state.getConf(), field(old, "context"), state.getTopologyId(), field(old, "assignmentId"),
@@ -114,10 +159,10 @@ public final class Cluster {
     }
 
     @SuppressWarnings("unchecked")
-    private static <T> T field(Object worker, String name) throws ReflectiveOperationException {
-        Field field = Worker.class.getDeclaredField(name);
+    private static <T> T field(Object owner, String name) throws ReflectiveOperationException {
+        Field field = owner.getClass().getDeclaredField(name);
         field.setAccessible(true);
-        return (T) field.get(worker);
+        return (T) field.get(owner);
     }
 
     @SuppressWarnings("unchecked")
@@ -131,6 +176,9 @@ public final class Cluster {
                 cluster.submitTopology(name, (Map<String, Object>) request.get("conf"), topology);
                 return null;
             case "kill":
+                for (Worker worker : workers(name).keySet()) {
+                    stopSpouts(worker);
+                }
                 cluster.killTopologyWithOpts(name, LocalCluster.KILL_NOW);
                 return null;
             case "activate":
@@ -141,6 +189,8 @@ public final class Cluster {
                 return null;
             case "crash":
                 return crash(name, ((Number) request.get("task")).intValue());
+            case "ready":
+                return ready(name);
             case "workers":
                 return WORKERS.getOrDefault(name, 0);
             default:
