@@ -1,6 +1,7 @@
 """The engine-neutral part of streams, driven as an adapter drives it."""
 
 import contextlib
+import itertools
 import random
 import threading
 from collections import Counter, namedtuple
@@ -212,6 +213,23 @@ def test_a_tuple_is_seen_acked_though_a_bolt_reported_it_before_its_spout_had_co
     assert [*lab.ad.find("stream_tuple", place="Acked")]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["amqp+postgresql"])
+def test_a_file_is_quarantined_repaired_and_processed_through_a_served_store(service, ad, tmp_path):
+    (path := tmp_path / "in.txt").write_text("bad")
+    with contextlib.closing(Reporter(Identity("t", "t-1", "lines", 1), Settings(service.url, replays=0))) as spout:
+        feed = Feed(spout, Plan(spout, "tests", None, None), {"default": Line})
+        name, edition, link = of_file(path, service.url)
+        feed.fail(flight := emit(feed, "bad", input := feed.open(name, edition, False, link), id=7))
+        feed.end(input)
+        eventually(lambda: not [*feed.due()] and feed.released)
+        streams.repair(ad, flight.item, ["good"])
+        [again] = eventually(lambda: [*feed.due()])
+        feed.ack(again)
+        eventually(lambda: "stream_input.Processed" in ad.lifecycle("file", Locations().resolve(path).id).marking)
+    assert again.values == ["good"]
+
+
 def test_discarding_lets_the_input_finish(lab):
     feed = lab.feed()
     poison(feed, emit(feed, "bad", input := opened(feed)))
@@ -283,8 +301,8 @@ def test_a_spout_that_restarts_doubles_nothing(lab):
     assert not lab.is_processed()
 
 
-def sweep(lab):
-    for _ in upkeep.sweep(lab.ad, 0):
+def sweep(lab, still=0):
+    for _ in itertools.chain(upkeep.sweep(lab.ad, still), upkeep.sweep_inputs(lab.ad, still)):
         pass
 
 
@@ -301,8 +319,7 @@ def test_retention_can_drop_all_of_a_run_whatever_became_of_its_tuples(lab):
     emit(feed, "has no id")
     emit(feed, "in flight", opened(feed, name="/unfinished"))
     lab.close()
-    for _ in upkeep.sweep(lab.ad, upkeep.ROUND):
-        pass
+    sweep(lab, upkeep.ROUND)
     assert live(lab) == {"stream_tuple": 5, "stream_input": 2, "stream_share": 2, "stream_task": 1, "topology": 1}
     sweep(lab)
     status = Terminal(lab.url).one("stream", "status", "t")
@@ -317,7 +334,9 @@ def test_a_running_task_retires_old_tuples_and_leaves_its_old_windows_to_retenti
     monkeypatch.setattr(upkeep, "_SILENT", 1_000)
     feed = lab.feed(sample=1, window=0.25)
     emit(feed, "has no id")
+    feed.end(opened(feed))
     [count] = eventually(lambda: [*lab.ad.follow("stream_task.count", since=0, timeout=0)])
+    eventually(lambda: not live(lab).keys() & {"stream_tuple", "stream_input"})
     eventually(lambda: seen(lab, "retire") and lab.ad.item(count.model, count.id).version > count.version)
     assert [each.counts["emitted"] for each in Topology(lab.ad, "t").windows()] == [1]
     lab.ad.prune(older_than=0)

@@ -87,7 +87,9 @@ def tuples(ad: Client, who: Identity, news: Sequence[News]) -> set[str]:
             entry = told.setdefault(each.id, {"facts": {}, "tags": set(), "at": each.at})
             entry["facts"] |= new_facts
             entry["tags"] |= new_tags
-    commit(ad, [("create", TUPLE.name, id, {"exist_ok": True, **entry}) for id, entry in told.items()])
+    # To create one that was retired a moment ago would begin a version without the facts by which it is found.
+    creations = [("create", TUPLE.name, id, {"exist_ok": True, **told[id]}) for id in told if id not in items]
+    commit(ad, [*creations, *(("annotate", TUPLE.name, id, told[id]) for id in told if id in items)])
     # Only now, when the service has emitted the new ones, can they move.
     places, moves = {id: set(item.places) for id, item in items.items()}, []
     for each in news:

@@ -15,7 +15,7 @@ from activedata import Client, Event, Item, UnknownItem
 from activedata.dataflow.findings import Record
 from activedata.dataflow.streams.agents import BACKWARD, FORWARD
 from activedata.dataflow.streams.marks import Origin
-from activedata.dataflow.streams.models import INPUT, TASK, TOPOLOGY, TUPLE
+from activedata.dataflow.streams.models import HELD, INPUT, TASK, TOPOLOGY, TUPLE
 from activedata.dataflow.streams.reporter import COUNTS
 from activedata.dataflow.suspects import SUSPECT
 from activedata.errors import quote, suggest
@@ -61,7 +61,8 @@ class Topology:
 
     def tuples(self, place: str | None = None) -> Iterator[Item]:
         """One that has been retired counts as on the places where it ended."""
-        return (each for each in self._find(TUPLE.name) if place in (None, *each.places, *each.ended_on))
+        found = self._find(TUPLE.name, place=place if place in HELD else None)
+        return (each for each in found if place in (None, *each.places, *each.ended_on))
 
     def windows(self, last: int = 1_000) -> list[Window]:
         """Each component's counts, summed over its tasks, oldest first. It reads so many events of each task."""

@@ -32,6 +32,8 @@ class Upkeep:
         self._run = run
         self._claim: Claim | None = None
         self._steps: Iterator[None] = iter(())
+        self._inputs: Iterator[None] | None = None
+        """Each live input is looked at, so this may take more than a round, and then goes on in the next."""
 
     def resign(self) -> None:
         if self._claim is not None:
@@ -44,24 +46,29 @@ class Upkeep:
             self._claim = ad.claim(TOPOLOGY.name, self._run, ttl=ROUND)
         except Claimed:
             return
-        self._steps = sweep(ad, ROUND)
+        self._inputs = self._inputs or sweep_inputs(ad, ROUND)
+        self._steps = itertools.chain(sweep(ad, ROUND), self._inputs)
 
     def work(self, ad: Client) -> None:
-        """A little at a time, so that the task's own reports do not wait. An outage ends the round."""
+        """A little at a time, so that the task's own reports do not wait. An outage may cut the round short."""
         deadline = time.monotonic() + _SLICE
         for _ in self._steps:
             if time.monotonic() >= deadline:
                 return
+        self._inputs = None
 
 
 def sweep(ad: Client, still: float) -> Iterator[None]:
-    """One round, in steps. `still` is its length in seconds."""
+    """One round, but for inputs, in steps. `still` is its length in seconds."""
     yield from _fire(ad, "lapse", ad.find(TASK.name, place=models.RUNNING, older_than=_SILENT * still))
     for run in ad.find(TOPOLOGY.name, place=models.STOPPED, older_than=still):
         tasks = ad.find(TASK.name, place=models.STOPPED, part_of=run.ref)
         yield from _fire(ad, "retire", itertools.chain(tasks, [run]))
     for place in models.SPENT:
         yield from _fire(ad, "retire", ad.find(TUPLE.name, place=place, older_than=still))
+
+
+def sweep_inputs(ad: Client, still: float) -> Iterator[None]:
     for place, age in (models.PROCESSED, still), (models.READING, _UNREAD * still):
         for input in ad.find(INPUT.name, place=place, older_than=age):
             if not _is_needed(ad, input):
