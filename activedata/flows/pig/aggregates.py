@@ -11,10 +11,22 @@ from typing import Any, NamedTuple
 
 from activedata.dataflow.rows import Rows
 from activedata.flows.pig import schemas, values
-from activedata.flows.pig.code import Code, Term, steps_of, tuple_of
+from activedata.flows.pig.code import Term, steps_of, tuple_of
 from activedata.flows.pig.expressions import Scope
 from activedata.flows.pig.grammar import Node
-from activedata.flows.pig.schemas import DOUBLE, LONG, NUMBERS, TEXT, UNTYPED, WHOLE, Field, Mistake, Schema, Type
+from activedata.flows.pig.schemas import (
+    DOUBLE,
+    FLOAT,
+    LONG,
+    NUMBERS,
+    TEXT,
+    UNTYPED,
+    WHOLE,
+    Field,
+    Mistake,
+    Schema,
+    Type,
+)
 
 NAMES = "COUNT", "COUNT_STAR", "SUM", "AVG", "MIN", "MAX"
 _MOST_TERMS = 128
@@ -35,7 +47,8 @@ def of_bag(scope: Scope, name: str, bag: Term) -> Term:
     total = f"{'sum' if takes in WHOLE else code.constant(math.fsum)}({found.value})"
     results = {"SUM": total, "AVG": f"{total} / len({found.value}) + 0.0"}
     results |= {"MIN": f"min({found.value})", "MAX": f"max({found.value})"}
-    return code.let(f"{results[name]} if {found.value} else None", gives, found)
+    made = code.let(f"{results[name]} if {found.value} else None", gives, found)
+    return code.bounded(made) if name == "SUM" else made
 
 
 def _types(name: str, field: Field) -> tuple[Type, Type]:
@@ -45,7 +58,7 @@ def _types(name: str, field: Field) -> tuple[Type, Type]:
         return takes, takes
     if takes not in NUMBERS:
         raise Mistake(f"{name} takes numbers, and {field.name or 'this'} is {takes.noun}.")
-    return takes, LONG if name == "SUM" and takes in WHOLE else DOUBLE
+    return DOUBLE if takes == FLOAT else takes, LONG if name == "SUM" and takes in WHOLE else DOUBLE
 
 
 class _Part(NamedTuple):
@@ -92,14 +105,14 @@ class Folding(Scope):
         """`pairs` are each record with its key."""
         member = Scope(self._members, self._plain, row="x")
         columns = [member.code.cast(member.field(index), type) for index, type in self._columns]
-        if steps := steps_of(columns):
+        code, add, merge = member.code, [*steps_of(columns)], list[str]()
+        if code.is_fallible:  # what does not fit is reported before the shuffle, where its line is known
             row = f"(k, {tuple_of(each.value for each in columns)})"
-            pairs = member.code.map(pairs, ("k, x = r", *steps), row, quiet=True)
-        code, add, merge = Code(), list[str](), list[str]()
+            pairs, add = code.map(pairs, ("k, x = r", *add), row, quiet=True), []
         compact = code.constant(values.compact)
         for (kind, column), slot in self._parts.items():
             part, own = _PARTS[kind], f"s[{slot}]"
-            value = "None" if kind == "rows" else f"x[{column}]" if steps else columns[column].value
+            value = "None" if kind == "rows" else f"x[{column}]" if code.is_fallible else columns[column].value
             add += part.add.format(s=own, x=value, compact=compact).split("\n")
             merge += part.merge.format(s=own, x=f"x[{slot}]", compact=compact).split("\n")
         empty = f"s = [{', '.join(_PARTS[kind].empty for kind, _ in self._parts)}]"
@@ -119,7 +132,8 @@ class Folding(Scope):
             return Term(self._part("count" if name == "COUNT" else name, column), gives)
         count, total = self._part("count", column), self._part("whole" if takes in WHOLE else "terms", column)
         total = total if takes in WHOLE else f"{self.code.constant(math.fsum)}({total})"
-        return self.code.let(f"{total}{f' / {count} + 0.0' * (name == 'AVG')} if {count} else None", gives)
+        made = self.code.let(f"{total}{f' / {count} + 0.0' * (name == 'AVG')} if {count} else None", gives)
+        return self.code.bounded(made)
 
     def _part(self, kind: str, column: int) -> str:
         return f"r[1][{self._parts.setdefault((kind, column), len(self._parts))}]"

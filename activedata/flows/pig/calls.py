@@ -10,16 +10,29 @@ from typing import Any
 from activedata import InvalidInput
 from activedata.errors import quote, suggest
 from activedata.flows.modules import Modules
-from activedata.flows.pig import aggregates, udfs, values
+from activedata.flows.pig import aggregates, functions, udfs, values
 from activedata.flows.pig.code import Term
 from activedata.flows.pig.expressions import REST, Scope
 from activedata.flows.pig.functions import BUILTINS, Builtin
 from activedata.flows.pig.grammar import Node, fields_of, parse
 from activedata.flows.pig.paths import path_of
-from activedata.flows.pig.schemas import ANY, BOOLEAN, DOUBLE, NUMBERS, TEXT, Field, Mistake, Type
+from activedata.flows.pig.schemas import (
+    ANY,
+    BOOLEAN,
+    BYTES,
+    DOUBLE,
+    LONG,
+    NUMBERS,
+    TEXT,
+    UNTYPED,
+    WHOLE,
+    Field,
+    Mistake,
+    Type,
+)
 from activedata.flows.pig.source import unquoted
 
-_SPECIAL = "ABS", "CONCAT", "IsEmpty", "TOBAG", "TOTUPLE"
+_SPECIAL = "ABS", "CONCAT", "IsEmpty", "ROUND", "SIZE", "TOBAG", "TOTUPLE"
 _PACKAGES = "org.apache.pig.builtin.", "org.apache.pig.piggybank.storage."
 _PYTHONS = "jython", "streaming_python", "python", "org.apache.pig.scripting.jython.jythonscriptengine"
 
@@ -77,14 +90,16 @@ class Library:
                 raise Unusable
             longer = [each for each in self._own if each.endswith(f".{name}")]
             advice = suggest(longer[0] if longer else name, [*known, *self._defined])
-            advice = advice if "Did you" in advice else " It is not built in here, and no REGISTER has given it."
-            raise Mistake(f"There is no function {quote(name)}.{advice}")
+            advice = advice if "Did you" in advice else ""
+            raise Mistake(f"The function {quote(name)} is not built in here, and no REGISTER has given it.{advice}")
         if arguments:
             raise Mistake(f"{name} takes no arguments in DEFINE. Give them in the call.")
         terms = scope.terms(nodes)
         if name in self._own:
             return _own(scope, name, self._own[name], terms)
         if name == "TOTUPLE":
+            if not terms:
+                raise Mistake("TOTUPLE takes at least one argument.")
             return scope.packed(terms)
         if any(each.type == REST for each in terms):
             raise Mistake(f"The number of fields is not known here, so {name} cannot take them all.")
@@ -115,15 +130,23 @@ def _special(scope: Scope, name: str, terms: list[Term]) -> Term:
     if name == "CONCAT":
         _count(name, terms, 2, 100)
         texts = [scope.expect(each, TEXT, "An argument of CONCAT") for each in terms]
-        return scope.code.strict(" + ".join(each.value for each in texts), TEXT, *texts)
+        type = BYTES if all(each.type in UNTYPED for each in terms) else TEXT
+        return scope.code.strict(" + ".join(each.value for each in texts), type, *texts)
     _count(name, terms, 1, 1)
     [term] = terms
+    code = scope.code
+    if name == "SIZE":
+        return code.strict(f"{'len' if term.type == TEXT else code.constant(functions.size)}({term.value})", LONG, term)
     if name == "ABS":
         term = term if term.type in NUMBERS else scope.expect(term, DOUBLE, "The argument of ABS")
-        return scope.code.strict(f"abs({term.value})", term.type, term)
+        made = code.strict(f"abs({term.value})", term.type, term)
+        return code.bounded(made) if term.type in WHOLE else made
+    if name == "ROUND":
+        term = term if term.type in WHOLE else scope.expect(term, DOUBLE, "The argument of ROUND")
+        return code.bounded(code.strict(f"{code.constant(functions.rounded)}({term.value})", LONG, term))
     if name == "IsEmpty":
         term = term if term.type.kind == "map" else scope.expect(term, Type("bag"), "The argument of IsEmpty")
-        return scope.code.strict(f"not {term.value}", BOOLEAN, term)
+        return code.strict(f"not {term.value}", BOOLEAN, term)
     return aggregates.of_bag(scope, name, term)
 
 
@@ -135,7 +158,7 @@ def _own(scope: Scope, name: str, function: Callable[..., Any], terms: list[Term
                 inspect.signature(function).bind(*terms)
             except TypeError as error:
                 raise Mistake(f"{name} cannot take {len(terms)} argument{'s' * (len(terms) != 1)}: {error}.") from None
-    arguments = []
+    arguments, terms = [], [*map(code.widened, terms)]
     for term in terms:
         is_shallow = term.type.kind == "bag" and Type("tuple", term.type.fields).is_flat
         copy = "" if term.type.is_flat and term.type != REST else code.constant(values.copied)

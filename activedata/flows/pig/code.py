@@ -15,7 +15,26 @@ from typing import Any, NamedTuple
 
 from activedata.dataflow.rows import Rows
 from activedata.flows.pig import values
-from activedata.flows.pig.schemas import BYTES, NULL, NUMBERS, TEXT, UNTYPED, WHOLE, Field, Mistake, Type, holds
+from activedata.flows.pig.schemas import (
+    ANY,
+    BOOLEAN,
+    BOUNDS,
+    BYTES,
+    DOUBLE,
+    FLOAT,
+    INT,
+    LONG,
+    NULL,
+    NUMBERS,
+    TEXT,
+    UNTYPED,
+    WHOLE,
+    Field,
+    Mistake,
+    Type,
+    field_at,
+    holds,
+)
 
 Steps = tuple[str, ...]
 
@@ -79,15 +98,19 @@ class Code:
 
     def cast(self, term: Term, type: Type) -> Term:
         """As the script asks for it. What does not fit is null, and is reported."""
+        term = self.widened(term, type)
         value, source = term.value, term.type
         if holds(type, source):
             return term._replace(type=type)
         if source not in UNTYPED and source.kind != type.kind and (source.is_complex or type.is_complex):
             raise Mistake(f"{source.noun.capitalize()} cannot be cast to {type.noun}.")
-        if source in WHOLE and type in NUMBERS and type not in WHOLE:
-            made = self.strict(f"float({value})", type, term)
+        if source in WHOLE and type in (FLOAT, DOUBLE):
+            made = self._fractional(term, type)
+        elif source in NUMBERS and type == BOOLEAN:
+            made = self.strict(f"{value} != 0", type, term)
         elif source in NUMBERS and type in WHOLE:
-            made = self.fitted(self.strict(f"int({value})", type, term)._replace(name=term.name), type)
+            fits = f"-{BOUNDS[type]} <= {value} < {BOUNDS[type]}"
+            made = self.strict(f"int({value}) if {fits} else {self._fit(term, type)}", type, term)
         elif source in (TEXT, BYTES) and type in NUMBERS:
             made = self._parsed(term, type)
         elif type in (TEXT, BYTES):
@@ -95,6 +118,51 @@ class Code:
         else:
             made = self.fitted(term, type)
         return made._replace(name=term.name)
+
+    def widened(self, term: Term, target: Type | None = None) -> Term:
+        """With doubles for its floats: all of them, or those that `target` has as another kind of number."""
+        expression, type = self._widened(term.value, term.type, target)
+        if type == term.type:
+            return term
+        if term.value in self.literals:
+            return self.literal(values.widened(self.literals[term.value]), type)
+        return self.let(expression, type, term)._replace(name=term.name)
+
+    def _widened(self, value: str, type: Type, target: Type | None) -> tuple[str, Type]:
+        if type == FLOAT and target in (None, INT, LONG, DOUBLE):
+            return f"{value} and {self.constant(values.widened)}({value})", DOUBLE
+        if target is not None and target.kind != type.kind:
+            return value, type
+        if type.values:
+            each, inner = self._widened("x", type.values, target and (target.values or ANY))
+            return f"{value} and {{k: {each} for k, x in {value}.items()}}", type._replace(values=inner)
+        if not type.fields or (target and len(target.fields or ()) != len(type.fields)):
+            return value, type
+        row, parts, fields = value if type.kind == "tuple" else "x", [], []
+        for index, (name, inner) in enumerate(type.fields):
+            each, inner = self._widened(f"{row}[{index}]", inner, target and field_at(target.fields, index).type)
+            parts.append(each)
+            fields.append(Field(name, inner))
+        made = tuple_of(parts) if type.kind == "tuple" else f"[{tuple_of(parts)} for x in {value}]"
+        return f"{value} and {made}", Type(type.kind, tuple(fields))
+
+    def _fractional(self, whole: Term, type: Type) -> Term:
+        convert, value = values.narrowed if type == FLOAT else float, whole.value
+        if value in self.literals:
+            return self.literal(convert(self.literals[value]), type)
+        rounded = f" if abs({value}) < {2**24} else {self.constant(convert)}({value})" if type == FLOAT else ""
+        return self.strict(f"float({value}){rounded}", type, whole)
+
+    def bounded(self, result: Term) -> Term:
+        """A result of arithmetic. One that is too large for its type crashes its record."""
+        value, type = result.value, result.type
+        if value == "null":
+            return result
+        if type == FLOAT:
+            return self.strict(f"{self.constant(values.narrowed)}({value})", type, result)
+        is_beyond = f"not -{BOUNDS[type]} <= {value} < {BOUNDS[type]}" if type in WHOLE else f"{value} - {value}"
+        check = f"if {value} and {is_beyond}: {self.constant(functools.partial(values.too_large, type))}()"
+        return result._replace(steps=(*result.steps, check))
 
     def fitted(self, term: Term, type: Type) -> Term:
         """Whatever it holds."""
@@ -108,14 +176,22 @@ class Code:
         """The usual forms of a number cost no call."""
         text, slowly, name = term.value, self._fit(term, type), self.variable()
         if type in WHOLE:
-            digits = 10 if type == WHOLE[0] else 19
-            usual = f"{text} and len({text}) < {digits} and {text}.isdecimal()"
+            digits = len(bound := str(BOUNDS[type]))
+            fits = f"(len({text}) < {digits} or len({text}) == {digits} and {text} < '{bound}')"
+            is_whole = f"({text}.isdecimal() or {text}[0] == '-' and {text}[1:].isdecimal())"
+            usual = f"{text} and {fits} and {is_whole} and {text}.isascii()"
             return self.let(f"int({text}) if {usual} else {slowly}", type, term)
-        steps = (
+        odd = f"{name} is None or {name} - {name} or '_' in {text} or not {text}.isascii()"
+        if type == FLOAT:
+            odd += f" or abs({name}) > 3e38"
+        steps: Steps = (
             f"try: {name} = float({text}) + 0.0",
             f"except (TypeError, ValueError): {name} = None",
-            f"if {name} is None or {name} - {name} or '_' in {text}: {name} = {slowly}",
+            f"if {odd}: {name} = {slowly}",
         )
+        if type == FLOAT:  # which holds any number that is written in so few characters
+            is_long = f"len({text}) > 7 or 'e' in {text} or 'E' in {text}"
+            steps += (f"elif {is_long}: {name} = {self.constant(values.narrowed)}({name})",)
         return Term(name, type, term.steps + steps)
 
     def function(self, steps: Sequence[str], result: str, parameters: str = "r") -> Callable[..., Any]:

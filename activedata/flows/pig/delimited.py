@@ -35,7 +35,7 @@ class Format(threading.local):
     def __reduce__(self) -> tuple[Any, ...]:
         return Format, (self.delimiter, self.is_quoted, self.names, self.ending)
 
-    def mended(self, line: str, flaws: list[str]) -> list[str]:
+    def mended(self, line: str, flaws: list[str]) -> Sequence[str | None]:
         """The fields of a line that may be out of the ordinary, as many as the schema has."""
         try:
             fields = next(csv.reader((line,), self.dialect))
@@ -47,7 +47,7 @@ class Format(threading.local):
         if _plain(fields) == _plain(self.names):
             flaws.append("this looks like a header, which CSVExcelStorage skips with 'SKIP_INPUT_HEADER'")
         elif not line and wanted > 1:
-            flaws.append("the line is blank, so every field is null")
+            flaws.append("the line is blank, so no field has a value")
         elif line and len(fields) < wanted:
             others = [
                 name for each, name in _USUAL.items() if each != self.delimiter and line.count(each) >= wanted - 1
@@ -56,7 +56,7 @@ class Format(threading.local):
             flaws.append(f"{quote(line)} has {len(fields)} of {wanted} fields, so the rest are null.{guess}".strip("."))
         elif any(extra := fields[wanted:]):
             flaws.append(f"{len(fields)} fields for {wanted}, so {quote(self.delimiter.join(extra))} is left out")
-        return (fields + [""] * wanted)[:wanted]
+        return [*(fields or [""]), *[None] * wanted][:wanted]
 
     def records(self, path: str, has_header: bool, is_multiline: bool, lines: Iterator[str]) -> Iterator[str | None]:
         """For each line of a file, the text of the record that starts there, or None."""
@@ -102,7 +102,7 @@ class Format(threading.local):
         """Raises `InvalidInput` if it would be read back as other fields."""
         fields = [each if type(each) is str else text(each) for each in row]
         if self.is_quoted:
-            return str(self._writer.writerow(fields))[:-2] + self.ending
+            return (str(self._writer.writerow(fields))[:-2] if fields != [""] else "") + self.ending
         line = self.delimiter.join(fields)
         if line.count(self.delimiter) >= max(len(fields), 1) or "\n" in line or "\r" in line:
             wrong = next(each for each in fields if self.delimiter in each or "\n" in each or "\r" in each)

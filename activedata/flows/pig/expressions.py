@@ -6,7 +6,6 @@ Null spreads through every operator but IS NULL, AND and OR. A bytearray takes t
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
@@ -21,6 +20,7 @@ from activedata.flows.pig.schemas import (
     BOOLEAN,
     BYTES,
     DOUBLE,
+    EMPTY,
     FLOAT,
     INT,
     LONG,
@@ -29,6 +29,7 @@ from activedata.flows.pig.schemas import (
     TEXT,
     UNTYPED,
     WHOLE,
+    Field,
     Mistake,
     Schema,
     Type,
@@ -86,7 +87,7 @@ class Scope:
     def expect(self, term: Term, type: Type, what: str) -> Term:
         """Casts it only as Pig does unasked."""
         is_wider = term.type in NUMBERS and type in NUMBERS and NUMBERS.index(term.type) <= NUMBERS.index(type)
-        if not (is_wider or type == ANY or term.type in (*UNTYPED, NULL) or term.type.kind == type.kind):
+        if not (is_wider or term.type in (*UNTYPED, NULL) or term.type.kind == type.kind):
             raise Mistake(f"{what} must be {type.noun}, and {term.name or 'this'} is {term.type.noun}.")
         return term if term.type.kind == type.kind else self.code.cast(term, type)
 
@@ -102,10 +103,9 @@ class Scope:
         if (written := self.code.literals.get(term.value)) is None:
             return self.code.strict(f"{self.code.constant(functions.regex)}({term.value})", ANY, term)
         try:
-            with warnings.catch_warnings(action="error"):  # of what Java's syntax would read in another way
-                return Term(self.code.constant(functions.regex(written)), ANY)
-        except (re.error, FutureWarning, ValueError, OverflowError, RecursionError) as error:
-            raise Mistake(f"{quote(written)} is no regular expression that Python reads: {error}.") from None
+            return Term(self.code.constant(functions.regex(written)), ANY)
+        except (re.error, ValueError, OverflowError, RecursionError) as error:
+            raise Mistake(f"{quote(written)} is no regular expression that is supported: {error}.") from None
 
     def packed(self, terms: Sequence[Term]) -> Term:
         is_known = all(each.type != REST for each in terms)
@@ -113,12 +113,13 @@ class Scope:
         return self.code.let(tuple_of("*" * (each.type == REST) + each.value for each in terms), type, *terms)
 
     def bagged(self, terms: Sequence[Term]) -> Term:
+        """Nothing is cast, so where the values differ in type the bag's fields have none."""
+        if not terms:
+            return self.code.let("[]", EMPTY)
         rows = [each if each.type.kind == "tuple" else self.packed([each]) for each in terms]
-        try:
-            type = schemas.common(*(each.type for each in rows)) if rows else Type("tuple")
-        except Mistake:
-            type = Type("tuple")
-        rows = [self.code.cast(each, type) for each in rows]
+        type = schemas.common(*(each.type for each in rows))
+        if not all(schemas.holds(type, each.type) for each in rows):
+            type = Type("tuple", tuple(Field(name, ANY) for name, _ in type.fields or ()))
         nulls = self.code.constant((None,) * len(type.fields or ()))
         return self.code.let(f"[{', '.join(f'{e.value} or {nulls}' for e in rows)}]", Type("bag", type.fields), *rows)
 
@@ -150,11 +151,14 @@ class Scope:
             if len(digits := written.rstrip("lL").lstrip("0") or "0") > 19 or (whole := int(digits)) >= 2**63:
                 raise Mistake(f"{quote(str(written))} is too large for a long.")
             return self.code.literal(whole, INT if written[-1].isdigit() and whole < 2**31 else LONG)
+        if lacking := {"bi": "biginteger", "bd": "bigdecimal"}.get(written[-2:].lower()):
+            raise Mistake(f"The type {lacking} is not supported. Use long or double.")
         if not re.fullmatch(r"[\d.]+([eE][+-]?\d+)?[fF]?", written):
             raise Mistake(f"{quote(str(written))} is no int, long, float or double.")
-        if (number := float(written.rstrip("fF"))) - number:
-            raise Mistake(f"{quote(str(written))} is too large for a double.")
-        return self.code.literal(number, FLOAT if written[-1] in "fF" else DOUBLE)
+        type = FLOAT if written[-1] in "fF" else DOUBLE
+        if (number := values.fit(type, "", float(written.rstrip("fF")), [])) is None:
+            raise Mistake(f"{quote(str(written))} is too large for {type.noun}.")
+        return self.code.literal(number, type)
 
     def _string(self, written: str) -> Term:
         return self.code.literal(unquoted(written), TEXT)
@@ -198,7 +202,8 @@ class Scope:
             return made._replace(name=whole.name)
         if len(fields) == 1:
             return self.code.strict(parts[0], fields[0].type, whole)._replace(name=fields[0].name)
-        return self.code.strict(tuple_of(parts), Type("tuple", fields), whole)
+        nulls = self.code.constant((None,) * len(fields))
+        return self.code.let(f"{nulls} if {row} is None else {tuple_of(parts)}", Type("tuple", fields), whole)
 
     def _lookup(self, operand: Node, key: Node) -> Term:
         whole = self.expect(self.term(operand), Type("map", values=ANY), "What stands before #")
@@ -211,7 +216,8 @@ class Scope:
             return term
         if term.value in self.code.literals:
             return self.code.literal(0 - self.code.literals.pop(term.value), term.type)
-        return self.code.strict(f"0 - {term.value}", term.type, term)
+        made = self.code.strict(f"0 - {term.value}", term.type, term)
+        return self.code.bounded(made) if term.type in WHOLE else made
 
     def _sum(self, first: Node, *rest: Any) -> Term:
         result = self.term(first)
@@ -226,10 +232,16 @@ class Scope:
             advice = " Cast it, or join texts with CONCAT." * (wrong.type == TEXT)
             raise Mistake(f"Arithmetic takes numbers, and {wrong.name or 'this'} is {wrong.type.noun}.{advice}")
         type = schemas.common(*(each.type for each in terms))
-        return [each if each.type in NUMBERS else self.code.cast(each, _numeric(type)) for each in terms]
+        return [self._promoted(each, type if type in NUMBERS else DOUBLE) for each in terms]
+
+    def _promoted(self, operand: Term, type: Type) -> Term:
+        """Python itself treats an int beside a double as Java does."""
+        return operand if (operand.type, type) == (INT, DOUBLE) else self.code.cast(operand, type)
 
     def _arithmetic(self, sign: str, left: Term, right: Term) -> Term:
-        code, type, a, b = self.code, schemas.common(left.type, right.type), left.value, right.value
+        code, type = self.code, schemas.common(left.type, right.type)
+        left, right = code.widened(left), code.widened(right)
+        a, b = left.value, right.value
         if sign == "%" and type not in WHOLE:
             raise Mistake(f"% takes ints or longs, not {type.noun}. Cast it.")
         if type not in WHOLE:
@@ -239,10 +251,7 @@ class Scope:
         else:
             expression = f"{a} {sign} {b}"
         made = code.strict(f"{expression} if {b} else None" if sign in "/%" else expression, type, left, right)
-        if type in WHOLE:
-            return made
-        check = f"if {made.value} and {made.value} - {made.value}: {code.constant(functions.too_large)}()"
-        return made._replace(steps=(*made.steps, check))
+        return code.bounded(made)
 
     def _comparison(self, left: Node, sign: str, right: Node) -> Term:
         return self._compared(self.term(left), _COMPARISONS[sign.lower()], self.term(right))
@@ -251,7 +260,7 @@ class Scope:
         type = schemas.common(left.type, right.type)
         if sign not in ("==", "!=") and (type.is_complex or type == BOOLEAN):
             raise Mistake(f"{type.noun.capitalize()} can be compared only with == and !=.")
-        a, b = (each if each.type in NUMBERS else self.code.cast(each, type) for each in (left, right))
+        a, b = self._promoted(left, type), self._promoted(right, type)
         if type == ANY:
             key = self.code.constant(values.rank_beside)
             return self.code.strict(f"{key}({a.value}, {b.value}) {sign} {key}({b.value}, {a.value})", BOOLEAN, a, b)
@@ -268,11 +277,12 @@ class Scope:
 
     def _among(self, operand: Node, *nodes: Node) -> Term:
         term, choices = self.term(operand), self.terms(nodes)
-        if all(each.value in self.code.literals and each.type != BYTES for each in choices):
-            type = schemas.common(term.type, *(each.type for each in choices))
-            term = term if term.type in NUMBERS else self.code.cast(term, type)
-            known = self.code.constant(frozenset(self.code.literals[each.value] for each in choices))
-            return self.code.strict(f"{term.value} in {known}", BOOLEAN, term)
+        type, *others = {schemas.common(term.type, each.type) for each in choices}
+        if not others and type not in UNTYPED:
+            known = [self.code.literals.get(self._promoted(each, type).value) for each in choices]
+            if None not in known:
+                term = self._promoted(term, type)
+                return self.code.strict(f"{term.value} in {self.code.constant(frozenset(known))}", BOOLEAN, term)
         made = self.decided(True, [self._compared(term._replace(steps=()), "==", each) for each in choices])
         return made._replace(steps=term.steps + made.steps)
 
@@ -318,7 +328,7 @@ class Scope:
             chosen = self.code.cast(each, type)
             take = indented([*chosen.steps, f"{result} = {chosen.value}"])
             steps += [f"if {last} is False:", *indented([*test.steps, f"if {last} := {test.value}:", *take])]
-        return Term(result, type, tuple(steps))
+        return Term(result, type, tuple(steps), results[0].name)
 
     def sort_key(self, nodes: Sequence[Node]) -> tuple[Term, bool]:
         """With whether to sort in reverse. Nulls are least."""
@@ -350,7 +360,3 @@ def function_name(callee: Node) -> str | None:
 
 def _element(row: str, schema: Schema, index: int) -> str:
     return f"{row}[{index}]" if schema is not None else f"({row}[{index}] if len({row}) > {index} else None)"
-
-
-def _numeric(type: Type) -> Type:
-    return type if type in NUMBERS else DOUBLE

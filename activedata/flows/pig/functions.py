@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from activedata.flows.pig.schemas import ANY, BOOLEAN, DOUBLE, INT, LONG, TEXT, Field, Type
+from activedata.flows.pig.schemas import BOOLEAN, DOUBLE, INT, LONG, TEXT, Field, Type
+from activedata.flows.pig.values import BLANKS
+
+_PIECE = re.compile(r"\[\^?\]?(?:\\.|[^\\\]])*+\]?|\\[0-7]{3}|\\.|\{,", re.DOTALL)
+"""Of a pattern: a class, an escape, or a count with no least."""
+_UNLIKE = re.compile(r"\\[vZ0]|\\[0-7]{3}|\{,")
+_UNLIKE_IN_CLASS = re.compile(r"(\\[v0-9b]|\[|&&|--|\|\||~~)|\\.", re.DOTALL)
+_INSERTED = re.compile(r"\\(.)|\$([0-9]+)|[\\$]", re.DOTALL)
 
 
 class Builtin(NamedTuple):
@@ -29,17 +37,32 @@ def remainder(a: int, b: int) -> int:
     return a - b * quotient(a, b)
 
 
-def too_large() -> None:
-    raise OverflowError("a result is too large for a double")
-
-
+@functools.lru_cache(256)
 def regex(pattern: str) -> re.Pattern[str]:
-    """As in Java, classes such as `\\d` and `\\w` hold only ASCII."""
-    return re.compile(pattern, re.ASCII)
+    """As in Java, `\\d` and `\\w` hold only ASCII, yet `\\b` knows all letters. Raises `re.error`."""
+    return re.compile(_PIECE.sub(_translated, pattern), re.ASCII)
 
 
-def _size(value: Any) -> int:
-    return len(value) if isinstance(value, str | tuple | list | dict) else 1
+def _translated(match: re.Match[str]) -> str:
+    if (piece := match[0]).startswith("["):
+        is_unlike = any(_UNLIKE_IN_CLASS.findall(piece, 1))
+    else:
+        is_unlike = bool(_UNLIKE.fullmatch(piece))
+    if is_unlike:
+        raise re.error(f"Java and Python read {piece} in different ways")
+    return f"(?u:{piece})" if piece in (r"\b", r"\B") else piece
+
+
+def size(value: Any) -> int:
+    """Text here is a bytearray."""
+    if isinstance(value, str):
+        return len(value.encode())
+    return len(value) if isinstance(value, tuple | list | dict) else 1
+
+
+def rounded(number: float) -> int:
+    """Halves go up."""
+    return (whole := math.floor(number)) + (number - whole >= 0.5)
 
 
 def _tokenize(text: str, separators: str = ' ",()*') -> list[tuple[str]]:
@@ -53,18 +76,28 @@ def _substring(text: str, start: int, end: int) -> str | None:
 
 
 def _trim(text: str) -> str:
-    return text.strip(_BLANKS)
+    return text.strip(BLANKS)
 
 
 def _index(text: str, part: str, start: int = 0) -> int:
-    return text.find(part, max(start, 0))
+    return text.find(part, min(max(start, 0), len(text)))
 
 
 def _replace(text: str, pattern: re.Pattern[str], replacement: str) -> str:
-    def filled(match: re.Match[str]) -> str:
-        return re.sub(r"\\(.)|\$(\d)", lambda mark: mark[1] or match[int(mark[2])] or "", replacement)
+    if "$" not in replacement and "\\" not in replacement:
+        return pattern.sub(replacement, text)
+    return pattern.sub(lambda match: _INSERTED.sub(functools.partial(_inserted, match), replacement), text)
 
-    return pattern.sub(filled, text)
+
+def _inserted(match: re.Match[str], mark: re.Match[str]) -> str:
+    """After a `$`, as many digits are taken as name a group."""
+    digits = mark[2] or ""
+    for end in range(len(digits), 0, -1):
+        if (group := int(digits[:end])) <= match.re.groups:
+            return (match[group] or "") + digits[end:]
+    if mark[1] is None:
+        raise ValueError(f"The {mark[0]} in the replacement names no group. To mean it, put a backslash before it.")
+    return mark[1]
 
 
 def _split(text: str, pattern: re.Pattern[str] | None = None, limit: int = 0) -> tuple[str, ...]:
@@ -85,11 +118,6 @@ def _extract(text: str, pattern: re.Pattern[str], group: int) -> str | None:
     return match[group] if match and 0 <= group <= pattern.groups else None
 
 
-def _round(number: float) -> int:
-    """Halves go up."""
-    return (whole := math.floor(number)) + (number - whole >= 0.5)
-
-
 def _floor(number: float) -> float:
     return float(math.floor(number))
 
@@ -97,8 +125,6 @@ def _floor(number: float) -> float:
 def _ceil(number: float) -> float:
     return float(math.ceil(number))
 
-
-_BLANKS = "".join(map(chr, range(33)))
 
 BUILTINS = {
     "CEIL": Builtin(_ceil, (DOUBLE,), DOUBLE),
@@ -108,8 +134,6 @@ BUILTINS = {
     "LOWER": Builtin(str.lower, (TEXT,), TEXT),
     "REGEX_EXTRACT": Builtin(_extract, (TEXT, TEXT, LONG), TEXT, pattern=1),
     "REPLACE": Builtin(_replace, (TEXT, TEXT, TEXT), TEXT, pattern=1),
-    "ROUND": Builtin(_round, (DOUBLE,), LONG),
-    "SIZE": Builtin(_size, (ANY,), LONG),
     "STARTSWITH": Builtin(str.startswith, (TEXT, TEXT), BOOLEAN),
     "STRSPLIT": Builtin(_split, (TEXT, TEXT, LONG), Type("tuple"), optional=2, pattern=1),
     "SUBSTRING": Builtin(_substring, (TEXT, LONG, LONG), TEXT),

@@ -42,6 +42,8 @@ def generate(scope: Scope, nodes: Sequence[Node]) -> Generated:
             else:
                 name, value = node.children
                 term = _on_bag(scope, value) if value.data in _ON_BAGS else scope.term(value)
+                if value.data == "projection" and term.type.kind == "bag":
+                    term = scope.code.let(f"{term.value} or []", term.type, term)
                 steps += term.steps
                 scope.named[str(name)] = term._replace(steps=(), name=str(name))
         except Mistake as mistake:
@@ -89,6 +91,8 @@ def _flattened(scope: Scope, term: Term, declared: Schema) -> _Item:
         term = code.strict(f"list({term.value}.items())", entries, term)
     elif not term.type.is_complex:
         term, prefix = scope.packed([term]), None
+    elif term.type == schemas.EMPTY:
+        term = term._replace(type=Type("bag"))
     if term.type.fields is not None:
         term = term._replace(type=Type(term.type.kind, schemas.prefixed(prefix, term.type.fields)))
     if declared is not None:
@@ -102,14 +106,15 @@ def _flattened(scope: Scope, term: Term, declared: Schema) -> _Item:
 
 
 def _on_bag(scope: Scope, node: Node) -> Term:
+    """A null counts as an empty bag."""
     operand, *rest = node.children
     bag = scope.expect(scope.term(operand), Type("bag"), f"What a nested {node.data.upper()} takes")
     code, inner, type = scope.code, scope.inside(bag), bag.type
     if node.data == "distinct":
-        return code.strict(f"{code.constant(values.unique)}({bag.value})", type, bag)
+        return code.let(f"{code.constant(values.unique)}({bag.value} or ())", type, bag)
     if node.data == "limit":
         count = scope.expect(scope.term(rest[0]), LONG, "A limit")
-        return code.strict(f"{bag.value}[:{count.value}]", type, bag)
+        return code.let(f"({bag.value} or [])[:{count.value}]", type, bag)
     made, after = code.variable(), list[str]()
     if node.data == "filter":
         test = inner.condition(rest[0])
@@ -123,5 +128,5 @@ def _on_bag(scope: Scope, node: Node) -> Term:
         each = generate(inner, rest)
         body = [*each.steps, f"{made}.{'extend' if each.is_many else 'append'}({each.result})"]
         type = Type("bag", each.schema)
-    loop = [f"{made} = []", f"for {inner.row} in {bag.value}:", *indented(body), *after]
-    return Term(made, type, (*bag.steps, f"{made} = None", f"if {bag.value} is not None:", *indented(loop)))
+    loop = [f"{made} = []", f"for {inner.row} in {bag.value} or ():", *indented(body), *after]
+    return Term(made, type, (*bag.steps, *loop))

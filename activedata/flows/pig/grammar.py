@@ -83,7 +83,7 @@ reference: NAME | POSITION
     | NUMBER -> number
     | STRING -> string
     | (NULL | TRUE | FALSE) -> word
-    | "(" expression ")"
+    | "(" expression ")" -> bracketed
     | "(" argument ("," argument)+ ")" -> tuple
     | "{" (expression ("," expression)*)? "}" -> bag
     | "[" (STRING "#" expression ("," STRING "#" expression)*)? "]" -> map
@@ -125,10 +125,18 @@ _INSTEAD = {
 }
 _REFUSED = re.compile(
     r"(?:^|[=(]\s*)(CROSS|STREAM|RANK|CUBE|SAMPLE|MAPREDUCE|NATIVE)\s+(?![=\s])"
+    r"|(@|^=>|=\s*STORE\b|\[\s*(?:''|[\w$:]+)\s*,)"
     r"|^(ILLUSTRATE|EXPLAIN|ASSERT|IMPORT|EXEC|RUN|FS|SH|RMF?|CD|CAT|CP|MV|LS|MKDIR|COPY(?:TO|FROM)LOCAL)\b(?!\s*=)"
     r"|\b(PARTITION\s+BY|RETURNS)\b",
     re.IGNORECASE,
 )
+_FORMS = {
+    "@": "@ for the last relation is not supported. Use its name.",
+    ">": "=> is not supported. Give the result a name.",
+    "E": "A name for a STORE is not supported. Leave it out.",
+    ",": "A map written as [key, value] is not supported. Write ['key'#value].",
+}
+"""By their last character."""
 _WANTED = {"NAME": "a name", "STRING": "text in single quotes", "$END": "a semicolon", "_COUNT": "a number"}
 _LACKING = "datetime", "biginteger", "bigdecimal"
 
@@ -149,11 +157,25 @@ class _WholeWords(PostLex):
         return stream
 
 
+class _Brackets(lark.Transformer[lark.Token, Any]):
+    def bracketed(self, children: list[Any]) -> Any:
+        """Round a constant, brackets make a tuple of one field."""
+        return lark.Tree("tuple", children) if _is_constant(*children) else children[0]
+
+
+def _is_constant(node: Any, room: int = DEEPEST) -> bool:
+    if not isinstance(node, lark.Tree):  # a map's key
+        return True
+    if node.data in ("tuple", "bag", "map"):
+        return room > 0 and all(_is_constant(each, room - 1) for each in node.children)
+    return node.data in ("number", "string", "word")
+
+
 @functools.cache
 def _parser() -> lark.Lark:
     grammar = _GRAMMAR + "".join(f'{word}: "{word}"i\n' for word in _KEPT.split())
-    starts = ["statement", "fields"]
-    return lark.Lark(grammar, parser="lalr", start=starts, postlex=_WholeWords(), propagate_positions=True)
+    options = {"postlex": _WholeWords(), "transformer": _Brackets(), "propagate_positions": True}
+    return lark.Lark(grammar, parser="lalr", start=["statement", "fields"], **options)
 
 
 def parse(text: str, start: str = "statement") -> Node:
@@ -183,7 +205,8 @@ def _refusal(text: str) -> Mistake | None:
         return None
     word = " ".join(match[match.lastindex or 0].upper().split())
     what = "A macro (DEFINE ... RETURNS)" if word == "RETURNS" else word
-    return Mistake(f"{what} is not supported.{_INSTEAD.get(word, '')}", code.count("\n", 0, match.end() - 1) + 1)
+    message = _FORMS[word[-1]] if match[2] else f"{what} is not supported.{_INSTEAD.get(word, '')}"
+    return Mistake(message, code.count("\n", 0, match.end() - 1) + 1)
 
 
 def _mistake(text: str, error: lark.UnexpectedInput) -> Mistake:

@@ -136,10 +136,11 @@ class Operators:
         schema = []
         for column in columns:
             found = [schemas.field_at(e.schema, at) for e, at in zip(sides, column, strict=True) if at is not None]
+            name = min((each.name or "" for each in found), key=len) if by_name else found[0].name
             try:
-                schema.append(Field(found[0].name, schemas.common(*(each.type for each in found))))
+                schema.append(Field(name, schemas.common(*(each.type for each in found))))
             except Mistake as mistake:
-                raise Mistake(f"The relations differ in {found[0].name or f'${len(schema)}'}. {mistake}") from None
+                raise Mistake(f"The relations differ in {name or f'${len(schema)}'}. {mistake}") from None
         rows = [self._reshaped(each, [column[n] for column in columns], schema) for n, each in enumerate(sides)]
         return Relation(rows[0].union(*rows[1:]), tuple(schema))
 

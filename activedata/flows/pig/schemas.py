@@ -65,11 +65,14 @@ BYTES = Type("bytearray")
 ANY = Type("any")
 """A bytearray to the script, though it may hold any value, such as what an undeclared function gave."""
 NULL = Type("null")
+EMPTY = Type("bag", ())
+"""Of `{}`, which goes with any other bag."""
 
 SIMPLE = {each.kind: each for each in (BOOLEAN, INT, LONG, FLOAT, DOUBLE, TEXT, BYTES)}
 NUMBERS = INT, LONG, FLOAT, DOUBLE
 """Each is wider than those before it."""
 WHOLE = INT, LONG
+BOUNDS = {INT: 2**31, LONG: 2**63}
 UNTYPED = BYTES, ANY
 
 
@@ -138,30 +141,39 @@ def _common(a: Type, b: Type) -> Type:
         raise Mistake(f"{a.noun.capitalize()} and {b.noun} do not go together. Cast one of them.")
     if a.kind == "map":
         return a if a == b else Type("map", values=ANY)
+    if a == b or EMPTY in (a, b):
+        return b if a == EMPTY else a
     if a.fields is None or b.fields is None or len(a.fields) != len(b.fields):
         return Type(a.kind)
     pairs = zip(a.fields, b.fields, strict=True)
-    return Type(a.kind, tuple(Field(left.name, _common(left.type, right.type)) for left, right in pairs))
+    return Type(a.kind, tuple(Field(left.name, _within(left.type, right.type)) for left, right in pairs))
+
+
+def _within(a: Type, b: Type) -> Type:
+    """In a tuple or a bag, a value that has a type stays as it is."""
+    return _common(a, b) if a.kind == b.kind or {a, b} == {*WHOLE} or a in UNTYPED or b in UNTYPED else ANY
 
 
 def refined(known: Type, declared: Type) -> Type:
     """What AS makes of a type. Whatever it leaves unsaid stays as it was."""
     if declared == ANY or (declared.kind == known.kind and declared.fields is None and declared.values in (None, ANY)):
         return known
-    if declared.kind != known.kind or declared.fields is None or known.fields is None:
+    if declared.kind != known.kind or declared.fields is None or not known.fields:
         return declared
     if len(declared.fields) != len(known.fields):
-        raise Mistake(f"AS must name as many fields as there are: {len(known.fields)}, not {len(declared.fields)}.")
+        raise Mistake(f"Give as many fields as there are: {len(known.fields)}, not {len(declared.fields)}.")
     pairs = zip(known.fields, declared.fields, strict=True)
     return Type(known.kind, tuple(Field(new.name or old.name, refined(old.type, new.type)) for old, new in pairs))
 
 
 def holds(target: Type, source: Type) -> bool:
     """Whether every value of `source` is, as it stands, a value of `target`."""
-    if source == NULL or target == ANY or {source, target} in ({TEXT, BYTES}, {FLOAT, DOUBLE}):
+    if source == NULL or target == ANY or {source, target} == {TEXT, BYTES}:
         return True
     if source.kind != target.kind:
         return (source, target) == (INT, LONG)
+    if source == EMPTY:
+        return True
     if target.kind == "map":
         return holds(target.values or ANY, source.values or ANY)
     if target.fields is None or source.fields is None:

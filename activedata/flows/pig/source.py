@@ -18,7 +18,7 @@ _PIECE = re.compile(
       | (?P<directive>(?i:%(?:declare|default))\b(?:'(?:[^'\\\n]|\\[^\n])*+'|(?!--|/\*)[^\n])*+)
       | (?P<string>'(?:[^'\\\n]|\\[^\n])*+'|[‘’](?:[^’\\\n]|\\[^\n])*+’)
       | (?P<stray>/\*.*|['‘’][^\n;]*|["“][^\n"”;]*["”]?|`[^\n`]*`?)
-      | (?P<code>[^-/%'‘’"“`;{}]+|.)""",
+      | (?P<code>(?:\$\{\w+\}|[^-/%'‘’"“`;{}])++|.)""",
     re.VERBOSE | re.DOTALL,
 )
 _DIRECTIVE = re.compile(r"""%(\w+)\s+(\w+)\s+(?:['‘](.*)['’]|"(.*)"|([^\s'";]+))\s*;?\s*""")
@@ -102,7 +102,7 @@ class Source:
             raise Mistake(f"{_STRAYS['`']} Give the value with --param.")
         if not (match := _DIRECTIVE.fullmatch(directive)):
             raise Mistake(f"Write {directive.split()[0]} NAME 'value', on a line of its own.")
-        name, written = self._name(match[2]), match[3] or match[4] or match[5] or ""
+        name, written = match[2], match[3] or match[4] or match[5] or ""
         is_final = match[1].lower() == "declare"
         if is_final and name in self._unused:
             self._unused.discard(name)
@@ -112,13 +112,8 @@ class Source:
         if is_final or name not in self.params:
             self.params[name] = value
 
-    def _name(self, written: str) -> str:
-        """Letter case counts only where it tells two parameters apart."""
-        alike = (each for each in self.params if each.lower() == written.lower())
-        return written if written in self.params else next(alike, written)
-
     def _value(self, match: re.Match[str]) -> str:
-        name = self._name(match[1] or match[2])
+        name = match[1] or match[2]
         if name not in self.params:
             advice = f"Give it with --param {name}=VALUE or %default, or write \\$ for a dollar sign."
             raise Mistake(f"The parameter ${name} has no value. {advice}", match.string.count("\n", 0, match.start()))

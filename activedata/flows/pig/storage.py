@@ -20,8 +20,7 @@ from activedata.flows.pig.paths import paths_of
 from activedata.flows.pig.schemas import BYTES, Field, Mistake, Schema
 from activedata.flows.pig.source import unquoted
 
-_PLAIN, _QUOTED, _LINES = "PigStorage", "CSVExcelStorage", "TextLoader"
-_STORAGES = _PLAIN, _QUOTED, "CSVLoader", _LINES
+_STORAGES = _PLAIN, _QUOTED, _LOADER, _LINES = "PigStorage", "CSVExcelStorage", "CSVLoader", "TextLoader"
 _OPTIONS = (
     ("YES_MULTILINE", "NO_MULTILINE"),
     ("NOCHANGE", "UNIX", "WINDOWS"),
@@ -74,18 +73,21 @@ def load(path: str, storage: Storage, schema: Schema, name: str, site: Site) -> 
     lines = sources[0].union(*sources[1:]) if len(sources) > 1 else sources[0]
     if has_header or is_multiline:
         lines = lines.filter(functools.partial(operator.is_not, None), quiet=True)
-    return _parsed(lines, None if storage.name == _LINES else format, schema), schema
+    return _parsed(lines, storage, format, schema), schema
 
 
-def _parsed(lines: Rows[Any], format: Format | None, schema: Schema) -> Rows[Any]:
+def _parsed(lines: Rows[Any], storage: Storage, format: Format, schema: Schema) -> Rows[Any]:
+    """An empty field is null to PigStorage and empty text to the others, but CSVLoader sees none at a line's end."""
     code = Code()
     texts = [code.variable() for _ in schema or ()]
     terms = [
-        code.cast(Term(text, BYTES, (f"{text} = {text} or None",) * bool(format), name or f"${index}"), type)
+        code.cast(
+            Term(text, BYTES, (f"{text} = {text} or None",) * (storage.name == _PLAIN), name or f"${index}"), type
+        )
         for index, (text, (name, type)) in enumerate(zip(texts, schema or (), strict=True))
     ]
     row = tuple_of(each.value for each in terms)
-    if format is None:
+    if storage.name == _LINES:
         return code.map(lines, (f"{texts[0]} = r", *steps_of(terms)), row)
     code.is_fallible = True
     own, fields = code.constant(format), tuple_of(texts) if schema else "fields"
@@ -96,10 +98,17 @@ def _parsed(lines: Rows[Any], format: Format | None, schema: Schema) -> Rows[Any
         f"except (ValueError, IndexError, {code.constant(csv.Error)}): {mend}",
     ]
     if not schema:
-        return code.map(lines, steps, "tuple([each or None for each in fields or [None]])")
+        rows = {
+            _PLAIN: "[each or None for each in fields or [None]]",
+            _QUOTED: "fields or ['']",
+            _LOADER: "fields[:-1] if r[-1:] in ',' else fields",
+        }
+        return code.map(lines, steps, f"tuple({rows[storage.name]})")
     if first := schema[0].name:
         headings = frozenset({first, first.lower(), first.upper(), first.capitalize(), f'"{first}"'})
         steps += [f"if {texts[0]} in {code.constant(headings)}: {mend}"]
+    if storage.name == _LOADER:
+        steps += [f"if r[-1:] in ',': {texts[-1]} = {texts[-1]} or None"]
     return code.map(lines, (*steps, *steps_of(terms)), row)
 
 

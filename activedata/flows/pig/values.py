@@ -2,6 +2,9 @@
 
 A null is None, a tuple a tuple, a bag a list of tuples and a map a dict. A double is always finite and never -0.0, so
 that equal values are the same value, whichever of them an engine meets first.
+
+A float has 32 bits, and is held as the double with the same text: 0.1, and not 0.10000000149011612. So it is written,
+compared and shuffled with no need of its type. It must be `widened` before it is used as a number.
 """
 
 from __future__ import annotations
@@ -10,19 +13,23 @@ import decimal
 import math
 import numbers
 import re
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from activedata.errors import quote
-from activedata.flows.pig.schemas import ANY, BYTES, Schema, Type
+from activedata.flows.pig.schemas import ANY, BOUNDS, BYTES, FLOAT, Schema, Type
 
 Row = tuple[Any, ...]
 
-_NUMBER = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?)([fFdDlL]?)")
+_NUMBER = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?)([fFdDlL]?)", re.ASCII)
 _MARKS = re.compile(r"[][(){},]")
 _BRACKETS = {"tuple": "()", "bag": "{}", "map": "[]"}
-_BOUNDS = {"int": 2**31, "long": 2**63}
 _SHOWN_FLAWS = 3
+_pack, _unpack = struct.Struct("<f").pack, struct.Struct("<f").unpack
+
+BLANKS = "".join(map(chr, range(33)))
+"""What Java trims."""
 
 
 class Flawed(Row):
@@ -39,6 +46,28 @@ def flawed(row: Row, flaws: list[str]) -> Flawed:
     made = Flawed(row)
     made.flaws = list(dict.fromkeys(flaws))
     return made
+
+
+def too_large(type: Type) -> NoReturn:
+    advice = {"int": " Cast an operand to long.", "float": " Cast an operand to double."}.get(type.kind, "")
+    raise OverflowError(f"A result is too large for {type.noun}.{advice}")
+
+
+def narrowed(number: float) -> float:
+    """The nearest float. Raises OverflowError."""
+    try:
+        [exact] = _unpack(bits := _pack(number))
+    except OverflowError:
+        too_large(FLOAT)
+    for form in ("%.6g", "%.7g", "%.8g"):
+        if _pack(short := float(form % exact)) == bits:
+            return short + 0.0
+    return float(f"{exact:.9g}")
+
+
+def widened(number: float) -> Any:
+    """The double that is equal to a float."""
+    return _unpack(_pack(number))[0]
 
 
 def text(value: Any) -> str:
@@ -70,7 +99,7 @@ def rank(value: Any) -> Row:
     if value is None:
         return (0,)
     if isinstance(value, tuple):
-        return 4, *map(rank, value)
+        return 4, len(value), *map(rank, value)
     if isinstance(value, list):
         return 5, *sorted(map(rank, value))
     if isinstance(value, dict):
@@ -111,7 +140,8 @@ def mixed_bag(rows: Iterable[Row]) -> list[Row]:
 
 
 def unique(rows: list[Row]) -> list[Row]:
-    return list({rank(row): row for row in rows}.values())
+    """In order, as Pig leaves them for a LIMIT."""
+    return [row for _, row in sorted({rank(row): row for row in rows}.items())]
 
 
 def hashable(value: Any) -> Any:
@@ -153,6 +183,8 @@ def fit(type: Type, label: str, value: Any, flaws: list[str]) -> Any:
     try:
         if type.kind == "any":
             type = _own_type(value)
+        if isinstance(value, str) and not value:
+            return "" if type.kind in ("chararray", "bytearray") else None
         if type.kind in _BRACKETS:
             return _complex(type, label, value, flaws)
         if isinstance(value, bytes | bytearray):
@@ -160,7 +192,7 @@ def fit(type: Type, label: str, value: Any, flaws: list[str]) -> Any:
         if type.kind in ("chararray", "bytearray"):
             is_plain = isinstance(value, str) or not isinstance(value, Iterable | numbers.Number)
             return str(value) if is_plain else text(fit(ANY, label, value, flaws))
-        return _boolean(value) if type.kind == "boolean" else _number(type.kind, label, value, flaws)
+        return _boolean(value) if type.kind == "boolean" else _number(type, label, value, flaws)
     except _Unfit:
         flaws.append(f"{label}: {quote(value)} is not {type.noun}, so it is null")
     except UnicodeDecodeError:
@@ -183,33 +215,33 @@ def _own_type(value: Any) -> Type:
 
 
 def _boolean(value: Any) -> bool:
-    if isinstance(value, str) and (word := value.strip().lower()) in ("true", "false"):
+    if isinstance(value, str) and (word := value.lower()) in ("true", "false"):
         return word == "true"
     if isinstance(value, str | Iterable) or value not in (False, True):
         raise _Unfit
     return bool(value)
 
 
-def _number(kind: str, label: str, value: Any, flaws: list[str]) -> int | float:
+def _number(type: Type, label: str, value: Any, flaws: list[str]) -> int | float:
     """As in Pig, text may end with the letter of a Java literal. That is as likely a unit, so it is told."""
     number, letter = value, ""
     if isinstance(value, str):
-        if not (match := _NUMBER.fullmatch(value.strip())):
+        match = _NUMBER.fullmatch(value.strip(BLANKS))
+        if not match or (match[2] in ("l", "L") and type.kind != "long"):
             raise _Unfit
         number, letter = decimal.Decimal(match[1]), match[2]
     elif not isinstance(value, numbers.Real | decimal.Decimal):
         raise _Unfit
-    if number != number or not -(2**1024 - 2**970) < number < 2**1024 - 2**970:
+    try:
+        made: float = float(number) + 0.0
+        made = int(number) if type in BOUNDS else narrowed(made) if type == FLOAT else made
+    except (OverflowError, ValueError):
+        raise _Unfit from None
+    if not (-BOUNDS[type] <= made < BOUNDS[type] if type in BOUNDS else math.isfinite(made)):
         raise _Unfit
-    if kind not in _BOUNDS:
-        if letter:
-            flaws.append(f"{label}: {quote(value)} is cut to the {kind} {text(float(number))}")
-        return float(number) + 0.0
-    if not -_BOUNDS[kind] <= (whole := int(number)) < _BOUNDS[kind]:
-        raise _Unfit
-    if whole != number or letter:
-        flaws.append(f"{label}: {quote(value)} is cut to the {kind} {whole}")
-    return whole
+    if letter or (type in BOUNDS and made != number):
+        flaws.append(f"{label}: {quote(value)} is cut to the {type} {text(made)}")
+    return made
 
 
 def _complex(type: Type, label: str, value: Any, flaws: list[str]) -> Any:
@@ -245,7 +277,7 @@ def _parsed(kind: str, written: str) -> Any:
     if kind == "bag":
         return [_parsed("tuple", each.strip()) for each in parts]
     pairs = [each.partition("#") for each in parts]
-    if len({key for key, mark, _ in pairs if mark}) < len(pairs):
+    if len({key for key, mark, _ in pairs if key and mark}) < len(pairs):
         raise _Unfit
     return {key: each or None for key, _, each in pairs}
 

@@ -72,6 +72,38 @@ def test_a_nested_block(on_pets):
     """) == ["(all,3,dog,{(CAT),(DOG)})"]
 
 
+def test_in_a_nested_block_a_null_is_an_empty_bag_and_distinct_sorts(pig):
+    script = """A = LOAD 'a' AS (k, b:{(x:int)}); B = FOREACH A {
+        f = FILTER b BY x > 1;  d = DISTINCT b;  l = LIMIT b 1;  o = ORDER b BY x;  e = FOREACH b GENERATE -x;  p = b.x;
+        GENERATE k, COUNT(f), d, l, o, e, p, COUNT(b); } DUMP B;"""
+    assert pig(script, a="a\t\nb\t{(2),(1)}\n") == [
+        "(a,0,{},{},{},{},{},)",
+        "(b,1,{(1),(2)},{(2)},{(1),(2)},{(-2),(-1)},{(2),(1)},2)",
+    ]
+
+
+def test_floats_meet_doubles_as_the_numbers_they_are(pig):
+    script = """REGISTER 'own.py' USING jython; F = LOAD 'a' AS (x:float); D = LOAD 'a' AS (x:double);
+        J = JOIN F BY x, D BY x; DUMP J; U = UNION F, D; DUMP U; G = GROUP F ALL;
+        S = FOREACH G GENERATE SUM(F.x), MIN(F.x); DUMP S; S = FOREACH G GENERATE SUM(F.x), same(F); DUMP S;"""
+    assert pig(script, a="0.1\n1.5\n", own_py="def same(x): return x") == [
+        "(1.5,1.5)", "(0.10000000149011612)", "(1.5)", "(0.1)", "(1.5)",
+        "(1.6000000014901161,0.1)", "(1.6000000014901161,{(0.10000000149011612),(1.5)})",
+    ]  # fmt: skip
+
+
+def test_a_total_too_large_for_a_long_stops_the_run(pig):
+    with pytest.raises(flows.FlowFailed, match="too large for a long"):
+        pig("A = LOAD 'a' AS (x:long); S = FOREACH (GROUP A ALL) GENERATE SUM(A.x); DUMP S;", a=f"{2**62}\n" * 2)
+
+
+def test_a_choice_has_the_name_of_its_first_value_and_a_union_the_shorter_one(on_pets):
+    assert on_pets("""
+        C = FOREACH P GENERATE (age > 1 ? kind : 'young'), (age IS NULL ? 0 : age); DESCRIBE C;
+        T = FOREACH (JOIN P BY owner, O BY owner) GENERATE town; U = UNION ONSCHEMA T, O; DESCRIBE U;
+    """) == ["C: {kind: chararray,int}", "U: {town: bytearray,owner: bytearray}"]
+
+
 def test_split_leaves_out_an_unknown_unless_told(on_pets):
     script = "SPLIT P INTO Old IF age > 4, Grown IF age > 2, Rest OTHERWISE{}; DUMP Old; DUMP Grown; DUMP Rest;"
     assert on_pets(script.format("")) == ["(ann,dog,5)", "(ann,cat,3)", "(ann,dog,5)", "(,fish,1)"]
@@ -90,7 +122,7 @@ def test_a_relation_with_no_schema(pig):
     script = """A = LOAD 'a'; B = FOREACH A GENERATE $2, $1 + 1, *; DUMP B;
         S = FOREACH (GROUP A BY $0) GENERATE group, SUM(A.$1); DUMP S; D = DISTINCT A; D = ORDER D BY *; DUMP D;"""
     assert pig(script, a="a\t1\tx\na\t2\na\t2\n") == [
-        "(x,2,a,1,x)", "(,3,a,2)", "(,3,a,2)", "(a,5.0)", "(a,1,x)", "(a,2)"
+        "(x,2,a,1,x)", "(,3,a,2)", "(,3,a,2)", "(a,5.0)", "(a,2)", "(a,1,x)"
     ]  # fmt: skip
 
 

@@ -16,6 +16,7 @@ MISTAKES = {
     "DEFINE twice(R) RETURNS S { S = UNION R, R; }": "A macro",
     "ILLUSTRATE A": "activedata flow illustrate",
     "B = FOREACH A GENERATE upper(s)": 'Did you mean "UPPER"',
+    "B = FOREACH A GENERATE TOMAP('k', x)": '"TOMAP" is not built in here',
     "REGISTER my.jar": "Java are not supported",
     "REGISTER 'none.py' USING jython": "There is no file",
     "SET pig.exec.mapPartAgg true": "SET pig.exec.mapPartAgg is not supported",
@@ -38,6 +39,17 @@ MISTAKES = {
     "B = FILTER A BY x": "must be a boolean",
     "B = FILTER A BY s > 1": "do not go together",
     "B = FILTER A BY s MATCHES '('": "no regular expression",
+    "B = FILTER A BY s MATCHES '[a[b]]'": "read [a[b] in different ways",
+    "B = FILTER A BY s MATCHES '[a-z&&b]'": "in different ways",
+    r"B = FILTER A BY s MATCHES '\\v'": "in different ways",
+    r"B = FILTER A BY s MATCHES '\\0142'": "in different ways",
+    "B = FILTER @ BY x > 1": "@ for the last relation is not supported",
+    "=> DISTINCT A": "=> is not supported",
+    "B = STORE A INTO 'b'": "A name for a STORE is not supported",
+    "B = FOREACH A GENERATE ['k', x]": "[key, value] is not supported",
+    "B = FOREACH A GENERATE 1.5BD": "bigdecimal is not supported",
+    "B = FOREACH A GENERATE 1e39f": "too large for a float",
+    "B = FOREACH A GENERATE x * (2)": "this is a tuple",
     "B = FILTER A BY x > A.x": "scalar is not supported",
     "B = FOREACH A GENERATE $2": "the last is $1",
     "B = FOREACH A GENERATE x asc": '"asc" cannot stand here',
@@ -52,6 +64,7 @@ MISTAKES = {
     "B = LOAD '" + "{a,b}" * 40 + "'": "at most 1,000 paths",
     "B = LIMIT A -1": "whole number",
     "B = FILTER A BY " + "NOT " * 5_000 + "true": "nested more than 50 deep",
+    "B = FOREACH A GENERATE " + "(" * 2_000 + "1" + ")" * 2_000: "nested more than 50 deep",
     "B = FOREACH A GENERATE " + "x, " * 5_001 + "x": "more than 10,000 parts",
 }
 
@@ -107,10 +120,11 @@ def test_parameters(pig):
     script = """%default least 1
         %DEFAULT name 'a'  -- $unset
         %declare file '${name}_1';
-        A = LOAD '$file' AS (x:int); B = FILTER A BY x > $LEAST; C = FOREACH B GENERATE $0, '\\$5 $name'; DUMP C;"""
+        A = LOAD '$file' AS (x:int); B = FILTER A BY x > ${least}; C = FOREACH B GENERATE $0, '\\$5 $name'; DUMP C;"""
     assert pig(script, a_1="1\n2\n3\n") == ["(2,$5 a)", "(3,$5 a)"]
     assert pig(script, {"least": 2}) == ["(3,$5 a)"]
     assert "no parameter" in pig.problems(script, {"leest": 2})[0][1]
+    assert "$LEAST has no value" in pig.problems(script.replace("{least}", "LEAST"))[0][1]
     assert "would be ignored" in pig.problems(script, {"file": "b"})[0][1]
     assert "backticks" in pig.problems("%declare day `date`\n")[0][1]
 

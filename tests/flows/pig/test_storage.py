@@ -19,6 +19,10 @@ def test_whatever_does_not_fit_is_reported_with_its_line(pig):
         "di\t2147483648\tNaN": ("(di,,)", '"NaN" is not a double'),
         "ed\t1_0\t1_0": ("(ed,,)", 'score: "1_0"'),
         "eve\t12F\t3.5d": ("(eve,12,3.5)", '"12F" is cut to the int 12; score: "3.5d" is cut to the double 3.5'),
+        "eli\t1L\t1L": ("(eli,,)", '"1L" is not an int'),
+        "emi\t١٢\t١٢": ("(emi,,)", 'score: "١٢" is not a double'),
+        "eno\t2147483647\t1": ("(eno,2147483647,1.0)", None),
+        "eva\t-2147483649\t1": ("(eva,,1.0)", "is not an int"),
         "flo\t1": ("(flo,1,)", "has 2 of 3 fields"),
         "gus\t1\t2\textra": ("(gus,1,2.0)", '"extra" is left out'),
         "hal\t1.0\t2\t": ("(hal,1,2.0)", None),
@@ -37,6 +41,21 @@ def test_quoted_fields_may_span_lines_and_a_stray_quote_takes_no_other_record(pi
     printed = pig(f"A = LOAD 'a' {CSV} {SCHEMA}", a=text)
     assert printed == ['(Lee, "Al",1,2.0)', "(two\nlines,2,3.0)", "(bad,,1.0)", "(open,3,4,,)", "(last,4,5.0)"]
     assert [line for line, _ in pig.misfits] == [5, 6]
+
+
+def test_a_float_is_rounded_as_it_is_loaded(pig):
+    printed = pig("A = LOAD 'a' AS (x:float); DUMP A;", a="9999999\n16777217\n3.14159265\n1e-50\n1e39\n")
+    assert printed == ["(9999999.0)", "(1.6777216E7)", "(3.1415927)", "(0.0)", "()"]
+    assert pig.misfits == [(5, 'x: "1e39" is not a float, so it is null')]
+
+
+@pytest.mark.parametrize(("loader", "last"), [("CSVExcelStorage", "0"), ("CSVLoader", "")])
+def test_an_empty_field_of_csv_is_empty_text(pig, loader, last):
+    script = f"""A = LOAD 'a' USING {loader}() AS (s:chararray, n:int, t); N = LOAD 'a' USING {loader}();
+        B = FOREACH A GENERATE SIZE(s), n, SIZE(t); M = FOREACH N GENERATE SIZE($0), $1 + 1, SIZE($2); DUMP B; DUMP M;
+        C = FOREACH A GENERATE n; STORE C INTO 'out' USING CSVExcelStorage();"""
+    assert pig(script, a=',,\n"",,""\n') == [f"(0,,{last})", "(0,,0)"] * 2
+    assert Path("out/part-00000").read_text() == "\n\n" and not pig.misfits
 
 
 def test_quotes_that_never_close_take_linear_time():
