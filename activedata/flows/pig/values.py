@@ -9,6 +9,7 @@ compared and shuffled with no need of its type. It must be `widened` before it i
 
 from __future__ import annotations
 
+import bisect
 import decimal
 import math
 import numbers
@@ -26,6 +27,9 @@ _NUMBER = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?)([fFdD
 _MARKS = re.compile(r"[][(){},]")
 _BRACKETS = {"tuple": "()", "bag": "{}", "map": "[]"}
 _SHOWN_FLAWS = 3
+_DECADES = [10.0**power for power in range(-3, 6)]
+_SCALES: list[list[float]] = [[10.0 ** (digits - power) for digits in range(6, 10)] for power in range(-3, 7)]
+"""For each decade, what makes whole numbers of 6 to 9 digits. Nine tell any two floats apart."""
 _pack, _unpack = struct.Struct("<f").pack, struct.Struct("<f").unpack
 
 BLANKS = "".join(map(chr, range(33)))
@@ -56,13 +60,15 @@ def too_large(type: Type) -> NoReturn:
 def narrowed(number: float) -> float:
     """The nearest float. Raises OverflowError."""
     try:
-        [exact] = _unpack(bits := _pack(number))
+        exact: float = _unpack(bits := _pack(number))[0]
     except OverflowError:
         too_large(FLOAT)
-    for form in ("%.6g", "%.7g", "%.8g"):
-        if _pack(short := float(form % exact)) == bits:
-            return short + 0.0
-    return float(f"{exact:.9g}")
+    if 1e-4 <= (size := abs(exact)) < 1e6:  # where these products are exact, and twice as quick as text
+        for scale in _SCALES[bisect.bisect(_DECADES, size)]:
+            if _pack(short := round(exact * scale) / scale) == bits:
+                return short
+    shorter = (float(f"{exact:.{digits}g}") + 0.0 for digits in range(1 if size < 1e-37 else 6, 9))
+    return next((each for each in shorter if _pack(each) == bits), None) or float(f"{exact:.9g}") + 0.0
 
 
 def widened(number: float) -> Any:

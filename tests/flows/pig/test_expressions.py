@@ -2,6 +2,7 @@
 
 import math
 import random
+import struct
 
 import pytest
 
@@ -130,6 +131,14 @@ def test_a_cast_that_is_never_reached_is_not_reported(pig):
 
 def test_a_long_chain_is_no_deep_nesting(pig):
     check(pig, {" OR ".join(f"i == {-n}" for n in range(500)): "false", " + ".join(["i"] * 500): "3500"})
+
+
+def test_a_float_is_held_in_the_fewest_digits_that_give_it():
+    rng, pack = random.Random(2), struct.Struct("f").pack
+    for _ in range(2_000):
+        bits = pack(number := round(rng.uniform(-9, 9), rng.randrange(10)) * 10.0 ** rng.randrange(-12, 12))
+        texts = (f"{struct.unpack('f', bits)[0]:.{digits}e}" for digits in range(9))
+        assert values.narrowed(number) == next(float(each) for each in texts if pack(float(each)) == bits)
 
 
 def test_compacting_keeps_a_sum_exact():
