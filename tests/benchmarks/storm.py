@@ -22,7 +22,8 @@ from tests.storm import Cluster
 
 JVM = ["-Xms1g", "-Xmx1g"]
 WARM_UP = 3
-TURNS = 13
+TURNS = 101
+"""Neighbouring turns differ by a fifth, so it takes this many to tell a cost of a tenth from none."""
 JVM_LINES = 50_000
 PYTHON_LINES = 1_500
 SETTINGS = {"topology.max.spout.pending": 500}
@@ -106,14 +107,19 @@ def compare(storm, rivals, lines):
             storm.wait_until(done.exists, 30)
             seconds[name].append(float(done.read_text()))
             running[name].deactivate()
-    for name, times in seconds.items():
-        print(f"  {name}, seconds a turn:", *(f"{each:.2f}" for each in times), file=sys.stderr)
     for topology in running.values():
         topology.kill(wait=False)  # which ends their last windows
     plain, watched = (times[WARM_UP:] for times in seconds.values())
     # Against the turn before and the turn after, so that a JVM that is still speeding up favours neither.
-    pairs = [*zip(plain, watched, strict=True), *zip(plain[1:], watched, strict=False)]
-    return statistics.median(base / each for base, each in pairs), lines / statistics.median(plain)
+    turns = [(plain[n] / each, plain[n + 1] / each) for n, each in enumerate(watched[:-1])]
+    rng = random.Random(1)
+    low, *_, high = statistics.quantiles((median(rng.choices(turns, k=len(turns))) for _ in range(1_000)), n=40)
+    print(f"  95% of resamplings of the turns give {low:.2f} to {high:.2f}", file=sys.stderr)
+    return median(turns), lines / statistics.median(plain)
+
+
+def median(turns):
+    return statistics.median(itertools.chain(*turns))
 
 
 def jvm(folder):
