@@ -221,7 +221,7 @@ def _own_type(value: Any) -> Type:
 
 
 def _boolean(value: Any) -> bool:
-    if isinstance(value, str) and (word := value.lower()) in ("true", "false"):
+    if isinstance(value, str) and (word := value.strip(BLANKS).lower()) in ("true", "false"):
         return word == "true"
     if isinstance(value, str | Iterable) or value not in (False, True):
         raise _Unfit

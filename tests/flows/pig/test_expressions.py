@@ -119,6 +119,7 @@ def test_built_in_functions(pig):
 
 
 def test_a_cast_that_fails_is_null_and_is_reported(pig):
+    check(pig, {"(boolean) ' true '": "true"})
     check(pig, {"(int) d": "2", "(chararray) d": "2.5", "(boolean) 'TRUE'": "true", "(int) s": "", "(int) 1e10": ""})
     [(line, shown)] = pig.misfits
     assert line == 1 and 's: "Hello World" is not an int' in shown and "10000000000.0 is not an int" in shown
