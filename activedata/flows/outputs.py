@@ -17,6 +17,7 @@ from activedata import Client, InvalidInput, Item, NotEnabled, Refused, Stale
 from activedata.adapters.files import content
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import HOLD, RELIED_ON
+from activedata.chunks import chunks
 from activedata.dataflow.texts import Text
 from activedata.errors import quote
 from activedata.flows.flow import Block, Flow, Write
@@ -190,7 +191,7 @@ def _write_part(draft: str, header: str | None, index: int, lines: Iterable[str]
 def _write(path: str, header: str | None, lines: Iterable[str]) -> str:
     rest = itertools.chain([] if header is None else [header], lines)
     with open(path, "x", encoding="utf-8", newline="") as file:
-        while chunk := [*itertools.islice(rest, _CHUNK)]:
+        for chunk in chunks(rest, _CHUNK):
             file.write("\n".join(chunk) + "\n")
         file.flush()
         os.fsync(file.fileno())

@@ -12,9 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from activedata.errors import ActiveDataError, AlreadyExists, InvalidStore, OutcomeUnknown, Unavailable
+from activedata.filesystems import mount_of
 from activedata.store import schema
 from activedata.store.database import Progress, Row
 from activedata.store.locks import FileAttendance, FileSeat, WriteLock
@@ -333,15 +332,12 @@ def new_backup(target: Path) -> Iterator[Path]:
 
 def check_local(path: Path) -> None:
     """Refuses a network file system, where SQLite's write-ahead log would silently lose commits."""
-    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
-    if mounts:
-        mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))  # of equals, the last is on top
-        if mount.fstype.removeprefix("fuse.") in _NETWORK_FILE_SYSTEMS:
-            raise InvalidStore(
-                f"{path} is on a network file system ({mount.fstype}, mounted at {mount.mountpoint}), where a store "
-                "can be corrupted. Put the store on a local disk, and name it with ACTIVEDATA_URL or with url in "
-                "activedata.toml. The files that it tracks can stay where they are."
-            )
+    if (mount := mount_of(path)) and mount.kind.removeprefix("fuse.") in _NETWORK_FILE_SYSTEMS:
+        raise InvalidStore(
+            f"{path} is on a network file system ({mount.kind}, mounted at {mount.point}), where a store "
+            "can be corrupted. Put the store on a local disk, and name it with ACTIVEDATA_URL or with url in "
+            "activedata.toml. The files that it tracks can stay where they are."
+        )
 
 
 def _same_file(first: Path, second: Path) -> bool:

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from activedata import AlreadyExists, BatchError, Client, Item, NotEnabled, Stale
-from activedata.adapters.chunks import chunks
 from activedata.adapters.files import evidence
 from activedata.adapters.files.content import Stamp, regular_status
 from activedata.adapters.files.model import CLEARED, DAMAGED, HOLD, READY, RELEASING, RELIED_ON
+from activedata.chunks import chunks
 
 Ref = tuple[str, str]
 _ACCEPTED = "custody/restored"

@@ -16,7 +16,6 @@ from datetime import timedelta
 import attrs
 
 from activedata import Batch, BatchError, Client, InvalidModel, Item, NotEnabled, Refused, Stale
-from activedata.adapters.chunks import chunks
 from activedata.adapters.custody import deletions, holds
 from activedata.adapters.custody.audit import Throttle
 from activedata.adapters.custody.selection import file_models
@@ -27,6 +26,7 @@ from activedata.adapters.files.disk import open_for_writing, reason
 from activedata.adapters.files.locations import Locations, escape_path
 from activedata.adapters.files.model import DELETION, HIDDEN, HOLD, READY, RELEASING, RELIED_ON, aside
 from activedata.adapters.stock import provide
+from activedata.chunks import chunks
 from activedata.net.copies import Witness, census, shortfall
 
 _PER_COMMIT = 200

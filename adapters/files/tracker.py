@@ -15,7 +15,6 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Executor
 
 from activedata import Client, Event, Refused
-from activedata.adapters.chunks import chunks
 from activedata.adapters.files import renames
 from activedata.adapters.files.content import Content, Stamp
 from activedata.adapters.files.disk import Disk, Listing, Probe, reason
@@ -26,6 +25,7 @@ from activedata.adapters.files.mounts import Mounts
 from activedata.adapters.files.orphans import Orphans
 from activedata.adapters.files.records import Changes, Record, Records
 from activedata.adapters.files.settling import Settling, Wait
+from activedata.chunks import chunks
 from activedata.net.model import CREATED
 
 _REST_PER_SCAN = 2

@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 
 from activedata import Client, Config, Forbidden, InvalidInput, InvalidModel, Refused, Unavailable
-from activedata.adapters.chunks import chunks
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import FILE
 from activedata.adapters.openlineage import files
@@ -19,6 +18,7 @@ from activedata.adapters.openlineage.reader import Found
 from activedata.adapters.provenance.model import COMPLETED
 from activedata.adapters.provenance.revision import MODELS, RACES, revising
 from activedata.adapters.stock import provide
+from activedata.chunks import chunks
 
 _PER_COMMIT = 100
 _ROUNDS = 5

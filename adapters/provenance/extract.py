@@ -9,10 +9,10 @@ from datetime import datetime
 from typing import Any, Literal
 
 from activedata import Client, Item
-from activedata.adapters.chunks import chunks
 from activedata.adapters.files.model import is_file
 from activedata.adapters.provenance.model import ABORTED, COMPLETED, FAILED, JOB, RUN, RUNNING
 from activedata.adapters.provenance.revision import Ref
+from activedata.chunks import chunks
 from activedata.net.model import CREATED
 
 _REVERSE = {"source": "derived", "product": "producer", "container": "part", "original": "copy", "same": "same"}

@@ -20,12 +20,12 @@ from typing import NamedTuple
 import attrs
 
 from activedata import AlreadyExists, Batch, BatchError, Client, InvalidInput, Item, Model, NotEnabled, Stale
-from activedata.adapters.chunks import chunks
 from activedata.adapters.files import content, evidence
 from activedata.adapters.files.content import Content, Stamp
 from activedata.adapters.files.locations import Address, Locations, decode, encode
 from activedata.adapters.files.model import is_aside
 from activedata.adapters.provenance.model import FOLDER
+from activedata.chunks import chunks
 from activedata.errors import quote
 from activedata.net.model import CREATED
 

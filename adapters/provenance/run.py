@@ -13,7 +13,6 @@ from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 
 from activedata import ActiveDataError, Client, Config, InvalidInput, InvalidModel, limits
-from activedata.adapters.chunks import chunks
 from activedata.adapters.files.content import Stamp, pass_tick
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import FILE
@@ -21,6 +20,7 @@ from activedata.adapters.provenance import description, remote, tables
 from activedata.adapters.provenance.files import File, Files, Name, VersionRef, is_pattern
 from activedata.adapters.provenance.model import FOLDER, JOB, RUN, TABLE
 from activedata.adapters.stock import provide
+from activedata.chunks import chunks
 from activedata.errors import quote
 from activedata.logs import logger
 from activedata.net.text import check_text, storable

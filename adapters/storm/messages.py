@@ -17,13 +17,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
-
 from activedata import Client, InvalidInput
 from activedata.adapters.storm import sources
 from activedata.dataflow.streams import INPUT, Identity, Reporter, recording
 from activedata.dataflow.streams.models import READING
 from activedata.errors import quote
+from activedata.filesystems import mount_of
 from activedata.net.text import storable
 
 ORIGIN, IMMUTABLE = "activedata.hook.origin", "activedata.hook.immutable"
@@ -345,8 +344,7 @@ def _changed(path: Path) -> float:
 
 def _check_clock(path: Path) -> None:
     """A server's clock may be behind, so that a change seems older than the spout. Only writing there would tell."""
-    mounts = [each for each in psutil.disk_partitions(all=True) if path.is_relative_to(each.mountpoint)]
-    kind = max(reversed(mounts), key=lambda each: len(each.mountpoint)).fstype if mounts else "unknown"
+    kind = mount.kind if (mount := mount_of(path)) else "unknown"
     if not _LOCAL.fullmatch(kind):
         raise _Doubt(f"its file system ({kind}) may keep another host's time, which could hide a change. {_PROMISE}")
 

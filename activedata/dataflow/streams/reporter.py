@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import activedata
 from activedata import Client
+from activedata.chunks import chunks
 from activedata.dataflow.findings import Suspect
 from activedata.dataflow.outbox import Outbox
 from activedata.dataflow.streams import recording, upkeep
@@ -143,10 +144,10 @@ class Reporter:
         ripe = [
             *itertools.takewhile(lambda each: is_last or each[0].at.timestamp() < now - _ACK_DELAY, self._acks.copy())
         ]
-        for chunk in _chunks([*_take(self._news, len(self._news)), *_take(self._acks, len(ripe))]):
+        for chunk in chunks([*_take(self._news, len(self._news)), *_take(self._acks, len(ripe))], _PER_COMMIT):
             future = later(functools.partial(recording.tuples, who=who, news=[news for news, _ in chunk]))
             future.add_done_callback(lambda done, chunk=chunk: _confirm(chunk, done.result()))  # type: ignore[misc]
-        for some in _chunks(_take(self._sightings, len(self._sightings))):
+        for some in chunks(_take(self._sightings, len(self._sightings)), _PER_COMMIT):
             later(functools.partial(recording.suspects, who=who, sightings=some, redacted=self.settings.redact))
         if is_last or now // self.settings.window > self._since // self.settings.window:
             self._count(now)
@@ -182,10 +183,6 @@ def _shown(record: Any) -> str:
 
 def _take(waiting: deque[T], count: int) -> list[T]:
     return [waiting.popleft() for _ in range(count)]
-
-
-def _chunks(items: Sequence[T]) -> list[Sequence[T]]:
-    return [items[start : start + _PER_COMMIT] for start in range(0, len(items), _PER_COMMIT)]
 
 
 def _confirm(chunk: Sequence[tuple[News, Callable[[bool], None] | None]], stored: set[str] | None) -> None:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from activedata import Claim, Claimed, Client, Item
+from activedata.chunks import chunks
 from activedata.dataflow.streams import models, recording
 from activedata.dataflow.streams.models import INPUT, SHARE, TASK, TOPOLOGY, TUPLE
 
@@ -85,8 +86,7 @@ def _is_needed(ad: Client, input: Item) -> bool:
 
 def _fire(ad: Client, move: str, items: Iterable[Item]) -> Iterator[None]:
     """By their keys, the runs that race here do it once."""
-    rest = iter(items)
-    while some := [*itertools.islice(rest, _PER_COMMIT)]:
+    for some in chunks(items, _PER_COMMIT):
         commands = [
             (
                 "publish",

@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterable, Sequence
 
 from activedata import AlreadyExists, Client, Item, Refused, UnknownItem
-from activedata.adapters.chunks import chunks
 from activedata.adapters.custody import selection
 from activedata.adapters.files import Folder, Locations, escape_path
 from activedata.adapters.files.disk import Disk
+from activedata.chunks import chunks
 from activedata.errors import quote
 from activedata.handlers.datasets.closing import Closing
 from activedata.handlers.datasets.gathering import Gatherings

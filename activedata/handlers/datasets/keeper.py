@@ -14,9 +14,9 @@ import time
 from collections.abc import Iterable
 
 from activedata import AlreadyExists, Batch, BatchError, Client, Config, Event, Item, NotEnabled, Stale
-from activedata.adapters.chunks import chunks
 from activedata.adapters.files.model import FILE, RELEASING
 from activedata.adapters.stock import provide
+from activedata.chunks import chunks
 from activedata.errors import quote
 from activedata.handlers.datasets.closing import Closing
 from activedata.handlers.datasets.gathering import Gathering, Gatherings

@@ -19,7 +19,7 @@ import attrs
 import numpy as np
 
 from activedata import Batch, BatchError, Client, Event, InvalidInput, Item, NotEnabled, UnknownItem, limits
-from activedata.adapters.chunks import chunks
+from activedata.chunks import chunks
 from activedata.errors import quote
 from activedata.handlers.forecasts import silence as alarms
 from activedata.handlers.forecasts.facts import checkpoint_of, facts_of, standing_of

@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from activedata import BatchError, Client, Event, Item, Model, NotEnabled, Stale, Transition
-from activedata.adapters.chunks import chunks
+from activedata.chunks import chunks
 from activedata.net.model import CREATED, TERMINATED
 
 VersionRef = tuple[str, str, int]

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from activedata import AlreadyExists, Batch, BatchError, Client, InvalidInput, NotEnabled, Stale
-from activedata.adapters.chunks import chunks
 from activedata.adapters.files.locations import decode, escape_path
 from activedata.adapters.provenance.files import Sight, VersionRef
 from activedata.adapters.provenance.model import JOB
+from activedata.chunks import chunks
 from activedata.errors import quote
 from activedata.handlers.rerun.model import FAILED, FRESH, ORPHANED, RESULT, RUNNING, STALE
 from activedata.handlers.rerun.plan import Recipe, Step

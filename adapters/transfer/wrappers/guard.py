@@ -18,7 +18,6 @@ from typing import NamedTuple
 import attrs
 
 from activedata import Client, Item, Unavailable
-from activedata.adapters.chunks import chunks
 from activedata.adapters.custody import holds
 from activedata.adapters.files import evidence
 from activedata.adapters.files.aliases import Aliases
@@ -27,6 +26,7 @@ from activedata.adapters.files.locations import Locations, unescape_path
 from activedata.adapters.files.model import ASIDE, HOLD, RELIED_ON, is_file
 from activedata.adapters.transfer.outcomes import End, Ends
 from activedata.adapters.transfer.wrappers.courier import Courier
+from activedata.chunks import chunks
 
 _PER_REQUEST = 500
 _NAMED = 20

@@ -1,4 +1,4 @@
-"""Cutting bulk work into commits."""
+"""Cutting bulk work into commits or writes."""
 
 from __future__ import annotations
 

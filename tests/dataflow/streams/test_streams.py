@@ -1,15 +1,12 @@
 """The engine-neutral part of streams, driven as an adapter drives it."""
 
 import contextlib
-import itertools
 import random
-import threading
-from collections import Counter, namedtuple
 
 import pytest
 
 import activedata
-from activedata import InvalidInput, Unavailable
+from activedata import InvalidInput
 from activedata.adapters.files import Locations
 from activedata.adapters.storm.handshake import Streams
 from activedata.adapters.storm.sources import Source, of_file
@@ -20,85 +17,14 @@ from activedata.dataflow.streams import (
     Feed,
     Identity,
     Plan,
-    Processor,
     Reporter,
     Settings,
     Skipped,
     Topology,
-    recording,
-    upkeep,
 )
 from activedata.dataflow.streams.marks import Mark, Origin
-from activedata.dataflow.streams.models import MODELS
-from tests.cli.terminal import Terminal
+from tests.dataflow.streams.lab import Line, emit, opened, poison, seen, settled, sweep
 from tests.support import eventually
-
-Line = namedtuple("Line", "text")
-
-
-class Lab:
-    def __init__(self, folder):
-        self.url, self.is_up, self._reporters = str(folder / "lab.db"), threading.Event(), []
-        self.ad = activedata.connect(self.url)
-        self.ad.register(*MODELS)
-        self.is_up.set()
-
-    def reporter(self, component, run="t-1", index=0, peers=1, **settings):
-        settings = Settings(self.url, **{"sample": 0, "backoff": 0, "replays": 1, **settings})
-        who = Identity("t", run, component, len(self._reporters), index, peers)
-        self._reporters.append(reporter := Reporter(who, settings, self._connect))
-        return reporter
-
-    def feed(self, watch=None, **options):
-        self.spout = self.reporter("lines", **options)
-        return Feed(self.spout, Plan(self.spout, "tests", watch, None), {"default": Line})
-
-    def bolt(self, watch=None, **options):
-        reporter = self.reporter("bolt", **options)
-        return Processor(reporter, Plan(reporter, "tests", watch, Lab.bolt))
-
-    def close(self):
-        while self._reporters:
-            self._reporters.pop().close()
-
-    def is_processed(self):
-        return [{*each.places} for each in self.ad.find("stream_input")] == [{"Processed"}]
-
-    def _connect(self):
-        if not self.is_up.is_set():
-            raise Unavailable("down")
-        return self.ad
-
-
-@pytest.fixture
-def lab(tmp_path):
-    lab = Lab(tmp_path)
-    yield lab
-    lab.close()
-    assert not lab.ad.latest(refused=True) and not lab.ad.verify().problems
-    lab.ad.close()
-
-
-def opened(feed, shared=False, name="/in.txt"):
-    return feed.open(name, "e1", shared, lambda ad, id: True)
-
-
-def emit(feed, text, input=None, id=None, line=None):
-    return feed.emit([text], "default", None, id, input, line)
-
-
-def poison(feed, flight):
-    feed.fail(flight)
-    assert [*feed.due()] == [flight]
-    feed.fail(flight)
-
-
-def seen(lab, *moves):
-    return [*lab.ad.follow([f"stream_tuple.{move}" for move in moves], since=0, timeout=0)]
-
-
-def settled(lab, feed):
-    eventually(lambda: not [*feed.due()] and lab.spout.counts["quarantined"])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -299,98 +225,6 @@ def test_a_spout_that_restarts_doubles_nothing(lab):
     assert sorted(sorted(each.places) for each in run.tuples()) == [["Acked", "Settled"], ["Quarantined"]]
     assert [len(run.suspects()), len(run.culprits()), len(run.inputs())] == [1, 1, 1]
     assert not lab.is_processed()
-
-
-def sweep(lab, still=0):
-    for _ in itertools.chain(upkeep.sweep(lab.ad, still), upkeep.sweep_inputs(lab.ad, still)):
-        pass
-
-
-def live(lab):
-    return Counter(each.model for each in lab.ad.find(live=True))
-
-
-def test_retention_can_drop_all_of_a_run_whatever_became_of_its_tuples(lab):
-    feed = lab.feed(sample=1, replays=3)
-    feed.ack(emit(feed, "acked", input := opened(feed)))
-    feed.end(input)
-    feed.ack(emit(feed, "acked", id=1))
-    feed.fail(emit(feed, "never replayed", id=2))
-    emit(feed, "has no id")
-    emit(feed, "in flight", opened(feed, name="/unfinished"))
-    lab.close()
-    sweep(lab, upkeep.ROUND)
-    assert live(lab) == {"stream_tuple": 5, "stream_input": 2, "stream_share": 2, "stream_task": 1, "topology": 1}
-    sweep(lab)
-    status = Terminal(lab.url).one("stream", "status", "t")
-    assert (status["state"], status["inputs"], status["processed"]) == ("Stopped", 2, 1)
-    assert len([*Topology(lab.ad, "t").tuples("Acked")]) == 2
-    lab.ad.prune(older_than=0)
-    assert not live(lab) and not [*lab.ad.follow(since=0, timeout=0)]
-
-
-def test_a_running_task_retires_old_tuples_and_leaves_its_old_windows_to_retention(lab, monkeypatch):
-    monkeypatch.setattr(upkeep, "ROUND", 0.5)
-    monkeypatch.setattr(upkeep, "_SILENT", 1_000)
-    feed = lab.feed(sample=1, window=0.25)
-    emit(feed, "has no id")
-    feed.end(opened(feed))
-    [count] = eventually(lambda: [*lab.ad.follow("stream_task.count", since=0, timeout=0)])
-    eventually(lambda: not live(lab).keys() & {"stream_tuple", "stream_input"})
-    eventually(lambda: seen(lab, "retire") and lab.ad.item(count.model, count.id).version > count.version)
-    assert [each.counts["emitted"] for each in Topology(lab.ad, "t").windows()] == [1]
-    lab.ad.prune(older_than=0)
-    assert Topology(lab.ad, "t").windows() == [] and lab.ad.item("topology", "t-1").places == ("Running",)
-    lab.close()
-    assert lab.ad.item("topology", "t-1").places == ("Stopped",)
-
-
-def test_a_task_that_was_taken_for_dead_comes_back(lab):
-    who = Identity("t", "t-1", "lines", 1)
-    recording.start(lab.ad, who, "start", {}, "first")
-    sweep(lab)
-    assert not live(lab)
-    recording.start(lab.ad, who, "renew", {}, "second")
-    assert [each.places for each in lab.ad.find(live=True)] == [("Running",)] * 2
-
-
-def test_an_input_lasts_while_its_file_or_a_tuple_in_quarantine_does(lab):
-    clear = activedata.Transition("clear", "Created", "Terminated", requires="stream_input.Processed")
-    lab.ad.register(activedata.Model("shelf", [], [clear]))
-    lab.ad.create("shelf", "a")
-    feed = lab.feed(replays=0)
-    input = feed.open("/in.txt", "e1", False, lambda ad, id: ad.link(("stream_input", id), ("shelf", "a")))
-    first, second = (emit(feed, "bad", each) for each in (input, opened(feed, name="/unlinked")))
-    for flight in first, second:
-        feed.fail(flight)
-        feed.end(flight.input)
-    eventually(lambda: not [*feed.due()] and lab.spout.counts["quarantined"] == 2)
-    lab.close()
-    sweep(lab)
-    assert live(lab) == {"shelf": 1, "stream_tuple": 2, "stream_input": 2, "stream_share": 2}
-    assert lab.ad.enabled("shelf", "a") == []
-    for flight in first, second:
-        streams.discard(lab.ad, flight.item)
-    sweep(lab)
-    lab.ad.prune(older_than=0)
-    assert live(lab) == {"shelf": 1, "stream_input": 1, "stream_share": 1}
-    lab.ad.publish("shelf.clear", "a")
-    sweep(lab)
-    assert not live(lab)
-
-
-def test_a_retired_tuple_is_not_doubled_and_traces_still_lead_to_it(lab):
-    for _ in range(2):
-        feed, bolt = lab.feed(sample=1), lab.bolt(lambda tuples: tuples.trace_back("all", lambda tup: True))
-        bolt.receive(1, feed.mark(flight := emit(feed, "a", opened(feed), line=3)))
-        bolt.admit(1, ("a",))
-        feed.ack(flight)
-        lab.close()
-        sweep(lab)
-        lab.ad.prune(older_than=0)
-    [found] = Topology(lab.ad, "t").trace_back("all")
-    assert [(each.record, each.file, each.line) for each in found.inputs] == [("('a',)", "/in.txt", 3)]
-    assert [each.version for each in lab.ad.find("stream_tuple")] == [1]
 
 
 def test_redaction_keeps_values_out_of_the_store(lab):
