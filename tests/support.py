@@ -6,7 +6,7 @@ import time
 import pytest
 
 
-def eventually(condition, timeout=30):
+def eventually(condition, timeout=90):
     """Waits until the function returns something true, and returns that."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):

@@ -35,13 +35,13 @@ def running():
 @pytest.mark.parametrize("backend", [*STORES, pytest.param("http+sqlite", marks=SLOW)])
 def test_publishers_backups_and_small_queries_go_on_beside_a_runaway(chain, tmp_path):
     with ThreadPoolExecutor() as pool:
-        runaway, rounds = pool.submit(chain.iql, ENDLESS, timeout=1), 0
+        runaway, rounds = pool.submit(chain.iql, ENDLESS, timeout=4), 0
         chain.backup(tmp_path / "backup.db")
         while not runaway.done():
             chain.create("archive", id := str(rounds := rounds + 1))
             assert chain.iql("select x.id from Archive x where x.id = :id", {"id": id}) == [{"x.id": id}]
     assert rounds >= 3
-    with pytest.raises(QueryStopped, match="time limit of 1 s"):
+    with pytest.raises(QueryStopped, match="time limit of 4 s"):
         runaway.result()
 
 

@@ -68,7 +68,7 @@ def test_a_receipt_waits_for_its_parked_command(service, ad):
     with pytest.raises(KeyReused):
         ad.submit("storage.write", "2", park=60, key="w").result()
     service.connect().create("storage", "1")
-    assert receipt.result(timeout=5) == twin.result(timeout=5) == ad.publish("storage.write", "1", key="w")
+    assert receipt.result(timeout=60) == twin.result(timeout=60) == ad.publish("storage.write", "1", key="w")
 
 
 def test_a_parked_command_is_refused_when_its_time_is_up(service, ad):
@@ -77,7 +77,7 @@ def test_a_parked_command_is_refused_when_its_time_is_up(service, ad):
     service.clock.advance("61s")
     ad.create("storage", "1")
     with pytest.raises((NotEnabled, UnknownItem), match="parked for 1m"):
-        receipt.result(timeout=5)
+        receipt.result(timeout=60)
     assert ad.item("storage", "1").marking == {"storage.Created": 1}
 
 
@@ -87,7 +87,7 @@ def test_a_parked_command_never_crosses_into_a_later_version(ad):
     ad.publish("storage.rewrite", "1")
     ad.publish("storage.replicate", "1")
     with pytest.raises(Stale):
-        receipt.result(timeout=5)
+        receipt.result(timeout=60)
     assert ad.item("storage", "1").marking == {"storage.Written": 2}
 
 
@@ -97,7 +97,7 @@ def test_a_parked_command_never_fires_after_a_firing_that_happened_later(service
     service.clock.advance(1)
     ad.publish("storage.replicate", "1")
     with pytest.raises(Stale, match="happened later"):
-        receipt.result(timeout=5)
+        receipt.result(timeout=60)
 
 
 def test_a_permission_is_never_parked(ad):
@@ -144,7 +144,7 @@ def test_a_parked_command_that_becomes_a_permission_is_refused(ad):
     receipt = ad.submit("storage.drop", "1", park=60)
     ad.register(STORAGE.extend(transitions=[Transition("drop", {"Written": 2}, "Written", permission=True)]))
     with pytest.raises(InvalidInput, match="has become a permission"):
-        receipt.result(timeout=5)
+        receipt.result(timeout=60)
 
 
 @pytest.mark.parametrize("others", [0, 100])
@@ -155,7 +155,7 @@ def test_a_parked_command_fires_when_a_linked_item_enables_it(ad, others):
     written(ad, "1")
     receipt = ad.submit("storage.note", "1", park=60)
     verified = archived(ad, "1", "tape")
-    assert receipt.result(timeout=5).seq == verified.seq + 1
+    assert receipt.result(timeout=60).seq == verified.seq + 1
 
 
 def test_a_parked_command_fires_when_what_it_ends_becomes_enabled(ad):

@@ -16,6 +16,7 @@ from tests.storm import jars
 
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms256m", "-Xmx1g")
 SLOTS = 12
+PATIENCE = 180
 
 
 class Cluster:
@@ -57,7 +58,7 @@ class Cluster:
         self.ask("submit", name, conf=conf, thrift=base64.b64encode(encoded(topology, self.folder)).decode())
         return Running(self, name, conf["topology.workers"])
 
-    def wait_until(self, condition, timeout=60):
+    def wait_until(self, condition, timeout=PATIENCE):
         """Returns the function's first true result. Fails, with the end of the log, as soon as the JVM halts."""
         deadline = time.monotonic() + timeout
         while not (result := condition()):
@@ -101,7 +102,7 @@ class Cluster:
             process = Process(command, self.log, cwd=self.folder, env=self._env)
             process.wait_until(lambda: select.select([listener], [], [], 0)[0])
             with listener.accept()[0] as connection:
-                connection.settimeout(60)
+                connection.settimeout(PATIENCE)
                 self.process, self._channel = process, connection.makefile("rw", encoding="utf-8")
 
     def _fail(self, reason):
@@ -131,7 +132,7 @@ class Running:
         with contextlib.suppress(AssertionError) if error else contextlib.nullcontext():
             self.kill(wait=False)
 
-    def wait_until(self, condition, timeout=60):
+    def wait_until(self, condition, timeout=PATIENCE):
         return self.cluster.wait_until(condition, timeout)
 
     def started(self):

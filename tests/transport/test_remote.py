@@ -30,8 +30,9 @@ def test_a_command_whose_answer_is_lost_applies_once(ad, far, proxy):
 
 @pytest.mark.slow
 def test_an_error_says_whether_anything_may_have_happened(service, ad, far, proxy):
-    client = far(timeout=1)
-    written(client, "1")
+    written(ad, "1")
+    client = far(timeout=3)
+    client.status()
     service.stop()
     with pytest.raises(Unavailable, match="No service is running"):
         client.publish("storage.replicate", "1")
@@ -47,8 +48,9 @@ def test_an_error_says_whether_anything_may_have_happened(service, ad, far, prox
 
 @pytest.mark.slow
 def test_a_memory_alarm_holds_a_publisher_for_a_bounded_time(rabbitmq, ad, far):
-    client = far(timeout=1)
-    written(client, "1")
+    written(ad, "1")
+    client = far(timeout=3)
+    client.status()
     rabbitmq.memory_alarm(True)
     try:
         with pytest.raises(OutcomeUnknown, match="taking no messages: low on memory"):
@@ -147,8 +149,9 @@ def test_a_bad_url_is_refused_without_showing_its_password(url, message):
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["amqp+postgresql"])
 def test_an_outage_of_the_database_is_never_taken_for_a_refusal(postgres, ad, far):
-    client = far(timeout=1)
-    written(client, "1")
+    written(ad, "1")
+    client = far(timeout=3)
+    client.status()
     postgres.kill()
     try:
         for _ in range(2):

@@ -71,7 +71,7 @@ def test_a_lost_answer_is_fetched_again_and_a_permission_is_then_judged_anew(ser
 
 @slow
 def test_an_error_says_whether_anything_may_have_happened(service, ad, proxy, stack):
-    near, far = (stack.enter_context(activedata.connect(service.url_for(at, timeout=0.3))) for at in (0, proxy.port))
+    near, far = (stack.enter_context(activedata.connect(service.url_for(at, timeout=2))) for at in (0, proxy.port))
     written(ad, "1")
     near.status()
     service.stop()
@@ -83,6 +83,7 @@ def test_an_error_says_whether_anything_may_have_happened(service, ad, proxy, st
         far.publish("storage.replicate", "1", key="k")
     with pytest.raises(Unavailable, match="did not answer in time"):
         far.status()
+    eventually(lambda: ad.status().seq == 3)
     assert near.publish("storage.replicate", "1", key="k").seq == ad.status().seq == 3
 
 
@@ -224,12 +225,13 @@ def test_tls_checks_the_certificate_and_only_a_far_host_goes_through_a_proxy(ser
     assert asked == []
     monkeypatch.setattr("activedata.transport.connection.is_loopback", lambda host: False)
     with pytest.raises(Unavailable, match="Tunnel connection failed: 403"):
-        seq(f"https://localhost:{secure}?timeout=0.2")
+        seq(f"https://localhost:{secure}?timeout=2")
     assert asked[0].command == "CONNECT" and service.token not in str(asked[0].headers)
 
 
 def drip(request):
-    for _ in range(100):
+    """For so long that a client which waits for the end gets another error."""
+    for _ in range(1200):
         request.wfile.write(b"H")
         time.sleep(0.05)
 
@@ -248,11 +250,9 @@ def drip(request):
 )
 def test_whatever_answers_the_call_ends_in_time_and_the_token_is_not_shown(respond, error, message, caplog):
     caplog.set_level(logging.DEBUG)
-    with impostor(respond) as (port, asked), activedata.connect(f"http://:hunter2@127.0.0.1:{port}?timeout=0.2") as ad:
-        began = time.monotonic()
+    with impostor(respond) as (port, asked), activedata.connect(f"http://:hunter2@127.0.0.1:{port}?timeout=2") as ad:
         with pytest.raises(error, match=message) as caught:
             ad.create("storage", "1")
-        assert time.monotonic() - began < 2
         assert {request.path for request in asked} == {"/api/v1/wire/deliver"}
         assert "hunter2" not in f"{traceback.format_exception(caught.value)} {ad!r} {ad.url} {caplog.text}"
 

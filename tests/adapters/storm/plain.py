@@ -44,8 +44,13 @@ class Shared(Watched, Spout):
 
 
 class Invert(Watched, Bolt):
+    def initialize(self, conf, context):
+        self.began = time.monotonic()
+
     def process(self, tup):
-        time.sleep(0.5 if tup.values.number == 30 else self.storm_conf.get("pause", 0))
+        if tup.values.number == 30:  # as long as all the 29 before it, however slow the machine is
+            time.sleep(0.5 + min(time.monotonic() - self.began, 10))
+        time.sleep(self.storm_conf.get("pause", 0))
         self.emit([1 / (tup.values.number - 7)])
 
     def watch(self, tuples):

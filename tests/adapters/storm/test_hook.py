@@ -377,7 +377,7 @@ def test_message_ids_that_disagree_on_the_count_finish_nothing(worker):
 
 def test_a_file_is_processed_though_another_task_acks_it_while_its_lines_are_counted(worker, monkeypatch):
     tried, count, settle = threading.Event(), messages._lines, messages.Account._settle
-    monkeypatch.setattr(messages, "_lines", lambda path: tried.wait(2) and count(path))
+    monkeypatch.setattr(messages, "_lines", lambda path: tried.wait(60) and count(path))
     monkeypatch.setattr(messages.Account, "_settle", lambda *args: (settle(*args), tried.set()))
     step = {"step": "emitted", "id": worker.ids(1)[0], "replays": 0, "sampled": True, "values": ""}
 

@@ -188,7 +188,7 @@ def test_the_coordinator_goes_on_whatever_the_planner_raises(monkeypatch):
     term = storm.control()[0].term
     storm.give(*(said(task, Status(term, 1, "host", START, ready=True, plan=Plan())) for task in members), BEAT)
     storm.give(*(said(task, Counts(term, 1, Tally("users").take())) for task in members))
-    deadline = time.monotonic() + 10
+    deadline = time.monotonic() + 60
     while not any(getattr(message, "period", None) == 2 for message in storm.control()):
         assert time.monotonic() < deadline
         time.sleep(0.005)

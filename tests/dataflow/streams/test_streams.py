@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import types
 
 import pytest
 
@@ -137,6 +138,34 @@ def test_a_tuple_is_seen_acked_though_a_bolt_reported_it_before_its_spout_had_co
     eventually(lambda: feed.has_work and not [*feed.due()])
     lab.close()
     assert [*lab.ad.find("stream_tuple", place="Acked")]
+
+
+def test_a_tuple_that_a_bolt_reports_in_time_is_seen_processed_before_its_ack(lab):
+    feed, bolt = lab.feed(), lab.bolt(lambda tuples: tuples.tag("a"))
+    bolt.receive(1, feed.mark(flight := emit(feed, "a", id=1)))
+    bolt.admit(1, ("a",))
+    eventually(lambda: seen(lab, "process"))
+    eventually(lambda: feed.has_work and not [*feed.due()])
+    feed.ack(flight)
+    lab.close()
+    assert [each.transition.partition(".")[2] for each in seen(lab, "emit", "process", "ack")] == [
+        "emit",
+        "process",
+        "ack",
+    ]
+
+
+def test_only_a_tuple_that_is_slow_by_both_measures_raises_a_latency_alert(lab, monkeypatch):
+    clock = types.SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr("activedata.dataflow.tools.time", clock)
+    feed, bolt = lab.feed(), lab.bolt(lambda tuples: tuples.process().latency_alerts("slow", factor=10, least=1))
+    for text, seconds in [("first", 0.01), ("brief", 0.9), ("usual", 2), ("slow", 10), ("next", 0.01)]:
+        bolt.receive(text, feed.mark(emit(feed, text, id=text)))
+        bolt.admit(text, (text,))
+        clock.now += seconds
+        bolt.done((text,), bolt.mark(text))
+    lab.close()
+    assert [each.shown for each in Topology(lab.ad, "t").suspects("slow")] == ["('slow',)"]
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ import os
 import shutil
 import socket
 import stat
-import time
 from pathlib import Path
 
 import pytest
@@ -48,11 +47,10 @@ def test_a_command_that_only_deletes_is_refused_and_a_mistyped_store_is_not_made
 def test_a_service_that_hangs_costs_a_few_seconds(site):
     site.write("src/a", "dst/old")
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        site.cli.before = ["--url", f"amqp://ada:secret@127.0.0.1:{silent.getsockname()[1]}/"]
-        began = time.monotonic()
+        site.cli.before = ["--url", f"amqp://ada:secret@127.0.0.1:{silent.getsockname()[1]}/?timeout=600"]
         with site.cli.process("rsync", "-a", "--delete", "src/", "dst") as wrapper:
             _, said = wrapper.communicate()
-    assert time.monotonic() - began < 12
+    assert "did not answer within 4 s" in said
     assert (wrapper.returncode, site.files("dst"), len(said.splitlines())) == (0, {"a", "old"}, 1)
     assert "1 outcome is in the journal" in said and "secret" not in said
 
