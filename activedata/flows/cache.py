@@ -45,16 +45,15 @@ class Cache:
             os.makedirs(self._root, mode=0o700, exist_ok=True)
         except OSError as error:
             raise InvalidInput(f"The cache cannot be kept in {quote(self._root)}: {error.strerror}.") from None
-        hooks = Fingerprint(len, attrs.astuple(flow.hooks, recurse=False)).text  # they may set what functions read
-        self._flow, self._common = flow, (importlib.metadata.version("activedata"), sys.version, manner, hooks)
+        self._flow = flow
+        hooks = self._fingerprint(attrs.astuple(flow.hooks, recurse=False))  # they may set what functions read
+        self._common = (importlib.metadata.version("activedata"), sys.version, manner, hooks)
         self._recipes: dict[Block, str] = {}
         self._signatures: dict[Block, str] = {}
 
     def begin(self) -> None:
         """After the first hooks, and before any block's function has changed what it names."""
-        self._recipes = {
-            each: Fingerprint(len, self._common, each.kind, each.recipe).text for each in self._flow.blocks
-        }
+        self._recipes = {each: self._fingerprint(self._common, each.kind, each.recipe) for each in self._flow.blocks}
 
     def reads(self, block: Block, files: Sequence[Sequence[str]]) -> None:
         """Which files its names stand for this time. The pipeline knows their contents, and not who reads which."""
@@ -75,6 +74,9 @@ class Cache:
         """`files` are as they were before any was read. If one has changed since, nothing is kept."""
         if (data := _packed(records)) is not None:
             self._pipeline(block, files, _Draft(data, files)).run(progress=lambda *_: None)
+
+    def _fingerprint(self, *values: object) -> str:
+        return Fingerprint(len, *values, beside=self._flow.modules).text
 
     def _pipeline(self, block: Block, files: Mapping[str, Stamp], draft: _Draft) -> Pipeline:
         pipeline = Pipeline(self._ad, "flow", self._root, config=self._config)

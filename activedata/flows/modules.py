@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 
 from activedata import InvalidInput
 from activedata.errors import quote
+from activedata.handlers.rerun import toplevel
 
 
 class Modules:
@@ -58,6 +59,7 @@ class Modules:
                 if path in (file, f"{top}.py") or path.startswith(top + os.sep):
                     self.own.append(sys.modules[each])
                     _neighbours.add(each)
+                    toplevel.source(vars(sys.modules[each]))  # for the cache, before an edit can come between
 
 
 @contextlib.contextmanager

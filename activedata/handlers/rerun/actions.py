@@ -19,7 +19,7 @@ from activedata import InvalidInput
 from activedata.adapters.files import content
 from activedata.adapters.provenance import description
 from activedata.errors import quote
-from activedata.handlers.rerun.fingerprint import Fingerprint
+from activedata.handlers.rerun.fingerprint import Fingerprint, declared
 from activedata.handlers.rerun.plan import Recipe
 from activedata.handlers.rerun.workers import TaskFailed
 from activedata.handlers.rules import arguments
@@ -44,13 +44,14 @@ class Function:
         except TypeError as error:
             wanted = ", ".join(["sources" if gathers else "source", "target", *map(str, params)])
             raise InvalidInput(f"A task's function must take ({wanted}): {error}.") from None
+        self._declarer = declared(function)
 
     def __call__(self, sources: list[Path], target: Path) -> object:
         return self._function(sources if self._gathers else sources[0], target, **self._params)
 
     @contextlib.contextmanager
     def prepared(self) -> Iterator[Recipe]:
-        code = Fingerprint(self._function, *self._also)
+        code = Fingerprint(self._function, *self._also, declarer=self._declarer)
         params = Fingerprint(len, sorted(self._params.items())).text[7:39] if self._params else ""
         shown = description.parameters(self._params)
         with code.running():

@@ -2,7 +2,7 @@
 
 It is taken from the objects in memory, which are what will run. Comments, docstrings and line numbers do not count, and
 neither does the inside of a library. A module can be handed from one function to another, so a member of one counts if
-any of the code that is reached uses its name.
+any of the code that is reached uses its name. What those modules did as they were imported is for `toplevel` to say.
 """
 
 from __future__ import annotations
@@ -15,10 +15,12 @@ import importlib.util
 import inspect
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from activedata.handlers.rerun import toplevel
+from activedata.handlers.rerun.toplevel import Declarer, Members
 from activedata.handlers.rerun.values import Definition, Digest, digest
 
 _BOOKKEEPING = frozenset(
@@ -37,8 +39,15 @@ _changed: dict[tuple[int, str], tuple[object, Digest, Digest]] = {}
 
 
 class Fingerprint:
-    def __init__(self, function: Callable[..., object], *values: object) -> None:
-        self._package = str(getattr(function, "__module__", None)).partition(".")[0]
+    def __init__(
+        self,
+        function: Callable[..., object],
+        *values: object,
+        declarer: Declarer | None = None,
+        beside: Iterable[ModuleType] = (),
+    ) -> None:
+        """If it reaches any of the user's code, the top level of the modules `beside` it counts too."""
+        self._is_users, self._is_blind = functools.partial(_is_users, _package(function)), False
         self._hash = hashlib.sha256()
         self._definitions: list[Definition] = []
         self._numbers: dict[int, int] = {}
@@ -48,6 +57,9 @@ class Fingerprint:
         self._is_users_class = functools.cache(self._defined_by_user)
         self._add([function, *values])
         self._follow()
+        if reached := [each for each in map(_module_of, self._definitions) if each and self._is_users(each)]:
+            roots = [*([declarer.module] if declarer else []), *map(vars, beside), *reached]
+            self._hash.update(toplevel.digest(toplevel.with_imports(roots, self._is_users), declarer, self._is_blind))
         self.text = "sha256:" + self._hash.hexdigest()
 
     @contextlib.contextmanager
@@ -107,6 +119,7 @@ class Fingerprint:
         self._take(digest(value, self._is_users_class))
 
     def _take(self, found: Digest) -> None:
+        self._is_blind |= found.is_partial
         for each in found.definitions:
             if self._numbers.setdefault(id(each), len(self._definitions)) == len(self._definitions):
                 self._definitions.append(each)
@@ -135,14 +148,32 @@ class Fingerprint:
         module = sys.modules.get(kind.__module__)
         return module is None or self._is_users(vars(module))
 
-    def _is_users(self, module: dict[str, Any]) -> bool:
-        """Whether it is neither installed nor Python's own, or is in the package of the task itself."""
-        package, file = str(module.get("__name__")).partition(".")[0], module.get("__file__")
-        if package == "activedata" or package in sys.builtin_module_names or file in ("built-in", "frozen"):
-            return False
-        if file is None or (package == self._package and package not in sys.stdlib_module_names):
-            return True
-        return not (file.startswith(_standard_library()) or "/site-packages/" in file or "/dist-packages/" in file)
+
+def declared(function: Callable[..., object]) -> Declarer | None:
+    """Who is declaring it as a task, if the user is. Their sources are read now, before an edit can come between."""
+    declarer, is_users = Declarer.here(), functools.partial(_is_users, _package(function))
+    return declarer if toplevel.with_imports([declarer.module], is_users) else None
+
+
+def _is_users(own_package: str, module: Members) -> bool:
+    """Whether it is neither installed nor Python's own, or is in the package of the task itself."""
+    package, file = str(module.get("__name__")).partition(".")[0], module.get("__file__")
+    if package == "activedata" or package in sys.builtin_module_names or file in ("built-in", "frozen"):
+        return False
+    if file is None or (package == own_package and package not in sys.stdlib_module_names):
+        return True
+    return not (file.startswith(_standard_library()) or "/site-packages/" in file or "/dist-packages/" in file)
+
+
+def _package(function: Callable[..., object]) -> str:
+    return str(getattr(function, "__module__", None)).partition(".")[0]
+
+
+def _module_of(definition: Definition) -> Members | None:
+    if isinstance(definition, FunctionType):
+        return definition.__globals__
+    module = definition if isinstance(definition, ModuleType) else sys.modules.get(definition.__module__)
+    return getattr(module, "__dict__", None)
 
 
 @functools.cache

@@ -5,6 +5,7 @@ It stops at functions, classes and modules. Whether their insides count is the f
 
 from __future__ import annotations
 
+import contextlib
 import copyreg
 import dis
 import functools
@@ -13,6 +14,7 @@ import inspect
 import itertools
 import logging
 import marshal
+import sqlite3
 import sys
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
@@ -23,6 +25,8 @@ Definition = FunctionType | type | ModuleType
 _PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
 _AMBIENT = (("os", "environ"), ("random", "_inst"), ("numpy.random.mtrand", "_rand"))
 """The process's own, which `from random import choice` names as much as `random.choice` does."""
+_UNREAD, _GAP = object(), b"not read"
+"""The part and the token that stand for the contents of an object which does not give them."""
 _SORTED_BY = 200
 """How many of its first parts give a member of a set its rank."""
 
@@ -31,14 +35,17 @@ class Digest(NamedTuple):
     own: bytes
     definitions: list[Definition]
     """Those that it refers to, in order."""
+    is_partial: bool
+    """Whether it holds an object that could not be read."""
 
 
 def digest(value: object, is_users: Callable[[type], bool]) -> Digest:
-    hashed, definitions = hashlib.sha256(), list[Definition]()
+    hashed, definitions, is_partial = hashlib.sha256(), list[Definition](), False
     for token in _tokens(value, is_users, definitions):
+        is_partial |= token is _GAP
         hashed.update(b"%d:" % len(token))
         hashed.update(token)
-    return Digest(hashed.digest(), definitions)
+    return Digest(hashed.digest(), definitions, is_partial)
 
 
 def _tokens(value: Any, is_users: Callable[[type], bool], definitions: list[Definition] | None) -> Iterator[bytes]:
@@ -48,6 +55,8 @@ def _tokens(value: Any, is_users: Callable[[type], bool], definitions: list[Defi
         kind = type(value := stack.pop())
         if kind is bytes or kind is bytearray:
             yield from (b"bytes", value)
+        elif value is _UNREAD:
+            yield _GAP
         elif kind in _PLAIN:
             yield _plain(value)
         elif issubclass(kind, FunctionType | type | ModuleType):
@@ -118,10 +127,23 @@ def _instructions(code: CodeType) -> list[object]:
 
 
 def _contents(value: object, is_users: bool) -> list[object]:
-    """What a copy of it would be made from. A file, a lock or a connection has nothing to give."""
+    """What a copy of it would be made from, or else what it will tell."""
     try:
         reducer = copyreg.dispatch_table.get(type(value))
         recipe = reducer(value) if reducer else value.__reduce_ex__(4)
         return [recipe] if isinstance(recipe, str) else [list(p) if isinstance(p, Iterator) else p for p in recipe]
     except Exception:  # noqa: BLE001 - each type refuses in its own way
-        return [getattr(value, "__dict__", None)] if is_users else []
+        if type(value).__module__ in ("_thread", "_io"):  # a lock or a file holds nothing that counts
+            return []
+        return [getattr(value, "__dict__", None) if is_users else _told(value), _UNREAD]
+
+
+def _told(value: Any) -> object:
+    """What a hash has been fed, or what a database in memory holds."""
+    with contextlib.suppress(Exception):
+        if hasattr(type(value), "hexdigest"):
+            return value.name, value.copy().digest()
+        if isinstance(value, sqlite3.Connection):
+            (cursor := value.cursor()).row_factory = None
+            return [value.serialize(name=name) for _, name, file in cursor.execute("PRAGMA database_list") if not file]
+    return None

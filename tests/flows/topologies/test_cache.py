@@ -1,5 +1,6 @@
 """The cache never gives a stale result, skips no effect, and keeps nothing that could run."""
 
+import decimal
 import os
 import pickle
 import stat
@@ -170,3 +171,41 @@ def test_the_cache_is_private_and_a_planted_pickle_is_never_loaded(desk, run):
     assert run() == (["('a', 2)", "('b', 1)"], [])
     assert not Path("ran").exists()
     assert run()[1] == ["g"]
+
+
+@pytest.mark.parametrize(
+    ("top", "value"),
+    [
+        ("import hmac\nMAC = hmac.new(b'key 1', digestmod='md5')", "MAC.hexdigest()"),
+        ("import struct\nFORM = struct.Struct('1s')", "FORM.size"),
+        ("import decimal\nCONTEXT = decimal.getcontext()\nCONTEXT.prec = 1", "decimal.Decimal(22) / 7"),
+    ],
+)
+def test_what_a_module_sets_up_at_its_top_counts(desk, run, top, value):
+    with decimal.localcontext():
+        desk.topology(COUNT + PRINT, f"{top}\ndef shape(line): return str({value})")
+        before, _ = run()
+        assert run() == (before, ["g"])
+        edit("own.py", "1", "2")
+        assert run() == (desk.run("job.yml"), []) != (before, [])
+
+
+def test_one_module_may_set_things_up_for_another(desk, run):
+    desk.file("setting.py", "import decimal\ndecimal.getcontext().prec = 1")
+    desk.topology(COUNT + PRINT, "from decimal import Decimal\ndef shape(line): return str(Decimal(22) / 7)")
+    edit("job.yml", "own.py", "own.py, setting.py")
+    with decimal.localcontext():
+        assert run()[0] == ["('3', 3)"]
+        edit("setting.py", "1", "2")
+        assert run()[0] == ["('3.1', 3)"]
+
+
+def test_an_edit_for_a_later_block_leaves_the_earlier_ones_kept(desk, run):
+    later = "- {block: map_list, name: l, args: {func: label}, inputs: {data: g}}\n"
+    top = "import logging, threading\nLOCK, LOG = threading.Lock(), logging.getLogger('x')\nSIGN = '#'\n"
+    desk.topology(COUNT + later, top + SHAPE.replace("* 1", "* bool(LOCK)") + "def label(pair): return SIGN + pair[0]")
+    run()
+    edit("own.py", "#", "%")
+    assert run() == (["%a", "%b"], ["g"])
+    edit("own.py", "SIGN + pair[0]", "pair[0] + SIGN")
+    assert run() == (["a%", "b%"], ["g"])

@@ -1,5 +1,9 @@
+import contextlib
 import functools
+import hashlib
+import hmac
 import os
+import sqlite3
 import subprocess
 import sys
 import types
@@ -174,3 +178,13 @@ def test_it_is_the_same_whatever_name_its_file_was_run_under():
     for names in (modules := [{"__name__": "__main__"}, {"__name__": "imported"}]):
         exec(code, names)  # noqa: S102
     assert Fingerprint(modules[0]["task"]).text == Fingerprint(modules[1]["task"]).text
+
+
+def test_a_hash_and_a_database_in_memory_count_by_what_they_hold():
+    def text(word):
+        with contextlib.closing(sqlite3.connect(":memory:")) as database:
+            database.executescript(f"create table t(x); insert into t values ('{word}')")
+            held = database, hmac.new(word.encode(), digestmod="sha256"), hashlib.blake2b(word.encode())
+            return [Fingerprint(len, each).text for each in held]
+
+    assert text("a") == text("a") and set(text("a")).isdisjoint(text("b"))
