@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
+from typing import Any
 
 import click
 
-from activedata import Client, Item, UnknownItem
+from activedata import Client, InvalidInput, Item, NotEnabled, UnknownItem
 from activedata.cli import phrases, stream_hook
 from activedata.cli.layout import bold, dim, table
 from activedata.cli.options import json_option, open_client, url_option, wants_json
 from activedata.cli.output import answer, emit_json, note, safe
 from activedata.client.documents import item_document
 from activedata.dataflow import streams
-from activedata.dataflow.streams.models import PROCESSED, RUNNING, STOPPED, TOPOLOGY, TUPLE
+from activedata.dataflow.streams.models import HELD, PROCESSED, RUNNING, STOPPED, TOPOLOGY, TUPLE
 from activedata.dataflow.streams.topology import runs
 from activedata.errors import quote
 
@@ -49,9 +50,14 @@ def _show(ad: Client, run: streams.Topology) -> None:
     tasks: defaultdict[str, list[Item]] = defaultdict(list)
     for task in run.tasks():
         tasks[task.facts["component"]].append(task)
-    latest, inputs = {window.component: window for window in run.windows(last=3)}, run.inputs()
-    done = sum(PROCESSED in (*each.places, *each.ended_on) for each in inputs)
-    held = sum(1 for _ in streams.quarantined(ad, run.name))
+    latest = {window.component: window for window in run.windows(last=3)}
+    own_tuples = f"facts.topology == {run.name!r}"
+    held, repaired = (
+        Counter(each.facts.get("file") for each in ad.find(TUPLE.name, place=place, where=own_tuples)) for place in HELD
+    )
+    waiting = held + repaired
+    files = [_file(each, waiting) for each in sorted(run.inputs(), key=lambda item: (_is_done(item), -item.seq))]
+    done = sum(each["processed"] for each in files)
     running = {name: sum(RUNNING in each.places for each in own) for name, own in tasks.items()}
     if wants_json():
         components = {
@@ -59,13 +65,35 @@ def _show(ad: Client, run: streams.Topology) -> None:
             | ({"window": latest[name].start, **latest[name].counts} if name in latest else {})
             for name, own in tasks.items()
         }
-        totals = {"inputs": len(inputs), "processed": done, "quarantined": held}
-        emit_json({"topology": run.name, "id": run.id, "state": state, "components": components, **totals})
+        totals = {"inputs": len(files), "processed": done, "quarantined": held.total(), "repaired": repaired.total()}
+        emit_json(
+            {"topology": run.name, "id": run.id, "state": state, "components": components, **totals, "files": files}
+        )
         return
     click.echo(f"{bold(safe(run.name))} is {state.lower()} {dim(f'({safe(run.id)})')}")
     rows = [[safe(name), f"{running[name]}/{len(own)}", *_cells(latest.get(name))] for name, own in tasks.items()]
     table(["component", "tasks", *_COLUMNS, "window"], rows)
-    click.echo(f"{done:,} of {phrases.count(len(inputs), 'input')} processed, {held:,} in quarantine")
+    table(["input", "state", "note"], [_file_cells(each) for each in files[:_SHOWN]])
+    counts = f"{held.total():,} in quarantine" + f", {repaired.total():,} to be sent again" * bool(repaired)
+    click.echo(f"{done:,} of {phrases.count(len(files), 'input')} processed, {counts}")
+    if len(files) > _SHOWN:
+        note(f"The first {_SHOWN} are shown, and --json lists them all.")
+
+
+def _is_done(input: Item) -> bool:
+    return PROCESSED in (*input.places, *input.ended_on)
+
+
+def _file(input: Item, waiting: Counter[object]) -> dict[str, Any]:
+    """A note says what keeps it from being processed."""
+    file, is_done = input.facts["file"], _is_done(input)
+    held = f"It waits for {phrases.count(waiting[file], 'poison tuple')}." if waiting[file] else None
+    why = None if is_done else input.facts.get("note") or held
+    return {"id": input.id, "file": file, "processed": is_done, "note": why}
+
+
+def _file_cells(file: dict[str, Any]) -> list[str]:
+    return [safe(file["file"]), "processed" if file["processed"] else "not processed", safe(file["note"] or "")]
 
 
 def _cells(window: streams.Window | None) -> list[str]:
@@ -118,9 +146,18 @@ def repair(id: str | None, values: str | None, topology: str | None) -> None:
     ad = open_client()
     name = None if topology is None else streams.Topology(ad, topology).name
     ids = [_chosen(ad, id)] if name is None else [each.id for each in streams.quarantined(ad, name)]
+    refused = {}
     for each in ids:
-        streams.repair(ad, each, values)
+        try:
+            streams.repair(ad, each, values)
+        except (InvalidInput, NotEnabled) as error:
+            if name is None:
+                raise
+            refused[each] = error
+    ids = [each for each in ids if each not in refused]
     answer(f"{phrases.count(len(ids), 'tuple')} will be sent again.", {"repaired": ids})
+    for each, why in itertools.islice(refused.items(), 1):
+        raise InvalidInput(f"{phrases.count(len(refused), 'tuple')} cannot be, such as {each}: {why}")
 
 
 @stream.command()

@@ -17,7 +17,7 @@ from activedata.adapters.provenance.files import File, Files, Sight
 from activedata.adapters.stock import provide
 from activedata.adapters.storm.spouts import UNNAMED, SpoutSide
 from activedata.dataflow.streams import INPUT
-from activedata.dataflow.streams.feed import Link
+from activedata.dataflow.streams.flights import Link
 from activedata.errors import quote
 
 Readable = str | os.PathLike[str] | IO[Any] | tuple[str, str] | tuple[str, str, int]

@@ -7,7 +7,8 @@ is a bolt. It carries one string, the mark, beside each tuple's values.
 from activedata.dataflow.outbox import Outbox
 from activedata.dataflow.streams.activities import Activities
 from activedata.dataflow.streams.agents import Plan, Tuples
-from activedata.dataflow.streams.feed import Feed, Flight, Input
+from activedata.dataflow.streams.feed import Feed
+from activedata.dataflow.streams.flights import Flight, Input
 from activedata.dataflow.streams.models import INPUT, SHARE, TASK, TOPOLOGY, TUPLE
 from activedata.dataflow.streams.processor import Processor, Skipped
 from activedata.dataflow.streams.quarantine import discard, quarantined, repair

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import heapq
 import itertools
-import json
 import time
 import uuid
 import zlib
@@ -22,65 +21,16 @@ import attrs
 from activedata import Client, InvalidInput
 from activedata.dataflow.streams import quarantine, recording
 from activedata.dataflow.streams.agents import Plan
-from activedata.dataflow.streams.marks import Mark
+from activedata.dataflow.streams.flights import Flight, Input, Link, OwnIds
+from activedata.dataflow.streams.marks import Mark, fit_edition
 from activedata.dataflow.streams.models import EMITTED, INPUT, PROCESSED, TUPLE
 from activedata.dataflow.streams.reporter import WAITING, Reporter
 from activedata.dataflow.task import Tags
 from activedata.errors import quote
 from activedata.net.text import storable
 
-FAILED = 100_000
-"""Failed tuples that wait for the spout's own replay. Past that the oldest is forgotten, and its input never ends."""
 _RECENT = 50_000
 _LONGEST_PAUSE = 60.0
-_NO_TAGS = frozenset[str]()
-
-Link = Callable[[Client, str], bool]
-"""Links the `stream_input` of that id to what it stands for, and says whether that is still what was opened."""
-
-
-@attrs.define(eq=False)
-class Input:
-    """One task's account of one file or item."""
-
-    name: str
-    """As in the names of its tuples, less the run."""
-    share: int
-    link: Link | None
-    """None if it goes unreported."""
-    tuples: int = 0
-    unsettled: int = 0
-    is_ended: bool = False
-    has_lost: bool = False
-    line: int = 0
-    repeats: int = 0
-
-
-@attrs.define(eq=False)
-class Flight:
-    """A tuple, from its first emission until it is settled."""
-
-    name: str
-    """The id of its item, less `run`."""
-    run: str
-    values: Sequence[Any]
-    stream: str
-    task: int | None
-    """The one that it is aimed at, if any."""
-    id: Any = None
-    """The spout's own name for it. With none, the feed replays it."""
-    input: Input | None = None
-    tags: Tags = _NO_TAGS
-    attempt: int = 1
-    failures: int = 0
-    is_followed: bool = False
-    is_repaired: bool = False
-    suffix: str = ""
-    """What was added to its name, since the store would not quarantine it under the first."""
-
-    @property
-    def item(self) -> str:
-        return f"{self.run}/{self.name}"
 
 
 class Feed:
@@ -91,8 +41,7 @@ class Feed:
         self._who, self._slug, settings = reporter.who, reporter.who.slug, reporter.settings
         self._replays = settings.replays if replays is None else min(replays, settings.replays)
         self._sample, self._until_sample = settings.sample, 1 if settings.sample else -1
-        self._failed: dict[tuple[str, str], list[Flight]] = {}
-        self._failing: Flight | None = None
+        self._ids = OwnIds()
         self._life = uuid.uuid4().hex[:8]
         self._due: list[tuple[float, int, Flight]] = []
         self._order = itertools.count()
@@ -112,7 +61,7 @@ class Feed:
     def open(self, name: str, edition: str, shared: bool, link: Link) -> Input:
         """`edition` tells this content from others under that name."""
         who, outbox, facts = self._who, self._reporter.outbox, {"file": storable(name, 8_000)}
-        input = Input(f"{self._slug}:{facts['file']}@{edition}", who.index if shared else 0, link)
+        input = Input(f"{self._slug}:{facts['file']}@{fit_edition(edition)}", who.index if shared else 0, link)
         id, shares = f"{who.run}/{input.name}", who.peers if shared else 1
         if len(outbox) >= 3 * WAITING:
             self._counts["unreported"] += 1
@@ -143,16 +92,20 @@ class Feed:
         self, values: Sequence[Any], stream: str, task: int | None, id: Any, input: Input | None, line: int | None
     ) -> Flight | None:
         """None if a sniffer skips it. With the `id` of one that has failed, it is that one's replay."""
-        if self._failed and id is not None and (flight := self._replayed(id, values, stream, input)):
+        if id is not None and self._ids.failed and (flight := self._ids.replayed(id, values, stream, input, line)):
+            self._ids.take(id)
             flight.values, flight.task = values, task
             return self._replay(flight)
         if input is None:
             name = f"{self._slug}#{'' if id is None else storable(str(id), 200)}~{self._serial()}"
         else:
             name = self._name(input, line, values if stream == "default" else (stream, values))
-        flight = Flight(name, self._who.run, values, stream, task, id, input)
-        if not self._plan.is_idle and not self._show(flight):
-            self.released.extend([id] * (id is not None))
+        flight = Flight(name, self._who.run, values, stream, task, id, input, line)
+        is_skipped = not self._plan.is_idle and not self._show(flight)
+        if id is not None:
+            self._ids.take(id)
+        if is_skipped:
+            self._release(flight, is_told=True)
             return None
         if input is not None:
             input.tuples += 1
@@ -171,6 +124,8 @@ class Feed:
 
     def ack(self, flight: Flight) -> None:
         self._counts["acked"] += 1
+        if flight.id is not None:
+            self._ids.give_back(flight.id)
         if flight.is_followed or (self._wanted and self._wanted.pop(flight.name, True) is None):
             then = (lambda _: self._resending.discard(flight.item)) if flight.is_repaired else None
             self._reporter.tuple(flight.item, "ack", then=then)
@@ -190,18 +145,14 @@ class Feed:
         if flight.failures > self._replays and self._quarantining < WAITING:
             self._quarantine(flight)
             return False
-        if flight.id is None:
-            self._postpone(flight)
-            return False
-        if len(self._failed) >= FAILED:
-            del self._failed[next(iter(self._failed))]
-        self._failed.setdefault((repr(flight.id), ascii(flight.values)), []).append(flight)
-        self._failing = flight
-        return True
+        if self._ids.await_replay(flight):
+            return True
+        self._postpone(flight)
+        return False
 
     def told(self) -> None:
         """The spout has returned from hearing of a failure."""
-        self._failing = None
+        self._ids.failing = None
 
     def due(self) -> Iterator[Flight]:
         """The tuples to send again now: replays, and those that have been repaired. Then see `released`."""
@@ -239,21 +190,10 @@ class Feed:
             return self._reporter.digest(values)
         return f"{zlib.crc32(ascii(values).encode()):08x}"
 
-    def _replayed(self, id: Any, values: Sequence[Any], stream: str, input: Input | None) -> Flight | None:
-        """Ids may repeat. A replay has the same stream, and the same values unless it answers that very failure."""
-        key, failing = (repr(id), ascii([*values])), self._failing
-        if failing is not None and (failing.id, failing.stream) == (id, stream) and input in (None, failing.input):
-            key = key[0], ascii(failing.values)
-        waiting = self._failed.get(key, [])
-        flight = next(
-            (each for each in reversed(waiting) if each.stream == stream and input in (None, each.input)), None
-        )
-        if flight is not None:
-            waiting.remove(flight)
-            self._failing = None
-            if not waiting:
-                del self._failed[key]
-        return flight
+    def _release(self, flight: Flight, is_told: bool) -> None:
+        if flight.id is not None:
+            self._ids.give_back(flight.id)
+            self.released.extend([flight.id] * is_told)
 
     def _show(self, flight: Flight) -> bool:
         record = self._record(flight)
@@ -296,11 +236,14 @@ class Feed:
             later(lambda ad: recording.settle_share(ad, id, input.share, input.tuples) if link(ad, id) else None)
 
     def _quarantine(self, flight: Flight, note: str | None = None) -> None:
-        facts = self._facts(flight) | {"attempt": flight.attempt, "index": self._who.index, "note": note}
-        fields = getattr(self._streams.get(flight.stream), "_fields", ())
-        facts |= {"stream": flight.stream, "task": flight.task, "fields": [*fields], "literal": None}
-        if note is None:
+        """A repair that fails leaves the tuple as it first was, since the store may have its only copy."""
+        facts, fields = self._facts(flight), getattr(self._streams.get(flight.stream), "_fields", ())
+        if flight.is_repaired:
+            facts = {"note": note or f"It was sent again as {facts['record']}, and failed."}
+        else:
             facts["values"] = None if self._reporter.settings.redact else quarantine.whole(flight.values)
+        facts |= {"attempt": flight.attempt, "index": self._who.index, "literal": None}
+        facts |= {"stream": flight.stream, "task": flight.task, "fields": [*fields]}
 
         def then(is_stored: bool) -> None:
             self._resending.discard(flight.item)
@@ -322,7 +265,7 @@ class Feed:
                 self._postpone(flight)
             return
         self._counts["quarantined"] += 1
-        self.released.extend([flight.id] * (flight.id is not None and is_whole))
+        self._release(flight, is_told=is_whole)
         if flight.input is not None:
             self._settle(flight.input)
 
@@ -335,7 +278,6 @@ class Feed:
                 raise InvalidInput(f"The spout has no stream {quote(flight.stream)} any more.")
             flight.values = quarantine.replacement(facts, self._streams[flight.stream]._fields)
         except InvalidInput as error:
-            flight.values = json.loads(facts.get("values") or "[]")
             self._quarantine(flight, str(error))
             return None
         self._counts["replayed"] += 1

@@ -11,6 +11,7 @@ just such a name less its run, and nobody looks into those. The rest are JSON.
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -21,6 +22,11 @@ from activedata.dataflow.task import Tags
 CARRIED = 100
 """Origins that a tuple carries. One that is made from more is marked as partial."""
 _NAME = re.compile(r"(?P<input>[^/]+/(?P<spout>[^:#]+)(?::(?P<name>.*)@\w+(?=:))?)(?::(?P<line>\d+)[^:@]*|#.*)", re.S)
+
+
+def fit_edition(edition: str) -> str:
+    """As it can stand in a name, from which the input must be read back."""
+    return edition if re.fullmatch(r"\w+", edition) else hashlib.sha256(ascii(edition).encode()).hexdigest()[:16]
 
 
 class Origin(NamedTuple):

@@ -146,12 +146,15 @@ def dispute(ad: Client, input: str, note: str) -> None:
 
 
 def _inherit(ad: Client, input: str) -> None:
-    """Has it wait for what other runs have in quarantine from the same content, since a spout resumes past that."""
-    facts, name = ad.item(INPUT.name, input).facts, input.partition("/")[2]
-    where = f"facts.topology == {facts['topology']!r} and facts.file == {facts['file']!r}"
+    """Has it wait for what other readings of that path have in quarantine, since a spout resumes past that.
+
+    The edition does not matter: a file that has grown, or only had its mode changed, still holds those lines.
+    """
+    facts = ad.item(INPUT.name, input).facts
+    where = " and ".join(f"facts.{name} == {facts[name]!r}" for name in ("topology", "spout", "file"))
     places = models.QUARANTINED, models.REPAIRED, models.QUARANTINED  # a tuple may move either way meanwhile
     for id in {item.id for place in places for item in ad.find(TUPLE.name, place=place, where=where)}:
-        if (own := Origin.of(id).input) and own != input and own.partition("/")[2] == name:
+        if Origin.of(id).input != input:
             ad.annotate(TUPLE.name, id, part_of=_input(input))
 
 

@@ -28,6 +28,10 @@ class Identity:
     peers: int = 1
     """Its position among its component's tasks, and their number."""
 
+    def __attrs_post_init__(self) -> None:
+        if not self.run or "/" in self.run or not self.component:
+            raise InvalidInput(f"A task needs a component, and a run with no slash in it: {quote(self.id)}.")
+
     @property
     def slug(self) -> str:
         """The component's name, with nothing in it that has a meaning in an id."""

@@ -1,7 +1,9 @@
 """The engine-neutral part of streams, driven as an adapter drives it."""
 
 import contextlib
+import math
 import random
+import re
 import types
 
 import pytest
@@ -24,6 +26,7 @@ from activedata.dataflow.streams import (
     Topology,
 )
 from activedata.dataflow.streams.marks import Mark, Origin
+from tests.cli.terminal import Terminal
 from tests.dataflow.streams.lab import Line, emit, opened, poison, seen, settled, sweep
 from tests.support import eventually
 
@@ -68,10 +71,12 @@ def test_a_quarantine_outlives_its_run_and_holds_its_input_back(lab):
     later = lab.feed(run="t-2")
     [flight] = eventually(lambda: [*later.due()])
     poison(later, flight)
-    eventually(lambda: [each.facts["values"] for each in streams.quarantined(lab.ad)] == ['["worse"]'])
+    [again] = eventually(lambda: [*streams.quarantined(lab.ad)])
+    assert (again.facts["values"], again.facts["record"]) == ('["bad"]', "('bad',)")
+    assert again.facts["note"] == "It was sent again as ('worse',), and failed."
     streams.repair(lab.ad, item.id)
     [flight] = eventually(lambda: [*later.due()])
-    assert (flight.values, Mark.read(later.mark(flight), "t-2").origins) == (["worse"], (item.id,))
+    assert (flight.values, Mark.read(later.mark(flight), "t-2").origins) == (["bad"], (item.id,))
     assert not lab.is_processed()
     later.ack(flight)
     eventually(lab.is_processed)
@@ -87,13 +92,44 @@ def test_a_run_that_resumes_past_a_quarantined_tuple_waits_for_it(lab, is_repair
     if is_repaired:
         streams.repair(lab.ad, item.id)
     later = lab.feed(run="t-2")
-    for input in opened(later), later.open("/in.txt", "e2", False, lambda ad, id: True):
+    grown, other = later.open("/in.txt", "e2", False, lambda ad, id: True), opened(later, name="/other.txt")
+    for input in opened(later), grown, other:
         later.ack(emit(later, "good", input, line=2))
         later.end(input)
     lab.close()
-    assert [each.id for each in lab.ad.find("stream_input", place="Processed")] == ["t-2/lines:/in.txt@e2"]
+    status = Terminal(lab.url).one("stream", "status", "t")
+    assert [(each["file"], each["processed"], each["note"]) for each in status["files"]] == [
+        *[("/in.txt", False, "It waits for 1 poison tuple.")] * 2,
+        ("/other.txt", True, None),
+    ]
+    assert (status["quarantined"], status["repaired"]) == (not is_repaired, is_repaired)
+    assert re.search(r"/other.txt +processed\n1 of 3 inputs", Terminal(lab.url)("stream", "status").stdout)
     streams.discard(lab.ad, item.id)
-    eventually(lambda: "Processed" in lab.ad.item("stream_input", "t-2/lines:/in.txt@e1").places)
+    eventually(lambda: len([*lab.ad.find("stream_input", prefix="t-2/", place="Processed")]) == 3)
+
+
+@pytest.mark.parametrize("edition", ["1798749335.25", '"9b2cf535-3"', "", "a@b:1"])
+def test_a_quarantine_holds_its_input_back_whatever_the_edition_is_called(lab, edition):
+    feed = lab.feed()
+    poison(feed, emit(feed, "bad", input := feed.open("/in.txt", edition, False, lambda ad, id: True), line=1))
+    feed.end(input)
+    settled(lab, feed)
+    eventually(lambda: [*lab.ad.find("stream_share", place="Settled")])
+    assert not lab.is_processed()
+    streams.repair(lab.ad, next(streams.quarantined(lab.ad)).id)
+    feed.ack(*eventually(lambda: [*feed.due()]))
+    eventually(lab.is_processed)
+
+
+def test_repairing_all_goes_past_a_tuple_that_cannot_be_sent(lab):
+    feed = lab.feed(replays=0)
+    for number, value in enumerate([1.0, math.nan, 2.0]):
+        feed.fail(emit(feed, value, id=number))
+    lab.close()
+    result = Terminal(lab.url)("stream", "repair", "--all", "t", status=2)
+    [left] = streams.quarantined(lab.ad)
+    assert (result.stdout, left.facts["values"]) == ("2 tuples will be sent again.\n", "[NaN]")
+    assert left.id in result.stderr and "only what JSON can" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -114,15 +150,6 @@ def test_a_source_that_could_not_emit_a_tuple_is_not_processed(lab, tmp_path, te
     lab.close()
     [input] = lab.ad.find("stream_input")
     assert input.places == ("Reading",) and "could not be emitted" in input.facts["note"]
-
-
-def test_a_failed_tuple_that_is_sent_on_another_stream_is_no_replay(lab):
-    feed = lab.feed(replays=3)
-    assert feed.fail(first := emit(feed, "a", input := opened(feed), id=1))
-    for _ in "in the spout's fail", "later":
-        feed.ack(feed.emit(["a"], "failures", None, 1, None, None))
-        feed.told()
-    assert input.unsettled == 1 and emit(feed, "a", id=1) is first
 
 
 def test_a_tuple_is_seen_acked_though_a_bolt_reported_it_before_its_spout_had_connected(lab):
@@ -316,19 +343,6 @@ def test_a_file_that_changes_before_its_last_ack_is_not_processed(lab, tmp_path,
     assert lab.ad.lifecycle("file", Locations().resolve(kept).id).marking["stream_input.Processed"] == 1
     [other] = lab.ad.find("stream_input", where="has('note')")
     assert (done.facts["file"], other.facts["file"], other.places) == (str(kept), str(changed), ("Reading",))
-
-
-def test_an_id_that_another_file_uses_too_is_no_replay(lab):
-    feed = lab.feed(replays=3)
-    a, b = opened(feed, name="/a"), opened(feed, name="/b")
-    assert feed.fail(first := emit(feed, "same", a, id=3))
-    feed.told()
-    for other in emit(feed, "same", b, id=3), emit(feed, "other", id=3):
-        assert other is not first
-        feed.ack(other)
-    assert (a.unsettled, b.unsettled) == (1, 0)
-    assert emit(feed, "same", id=3) is first
-    assert feed.fail(first) and emit(feed, "same, second try", id=3) is first
 
 
 def test_different_tuples_never_share_a_name(lab):
