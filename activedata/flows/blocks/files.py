@@ -27,7 +27,9 @@ def _is_http(url: str) -> bool:
 File = Annotated[str, Check(lambda path: path and "\0" not in path and "://" not in path, "a path on this machine")]
 Encoding = Annotated[str, Check(_extends_ascii, "an encoding that extends ASCII, such as utf-8 or latin-1")]
 _Plain = Annotated[
-    File, Check(lambda path: not path.endswith((".gz", ".bz2")), "a name for text that is not compressed")
+    File,
+    Check(lambda path: not path.lower().endswith((".gz", ".bz2")), "a name for text that is not compressed"),
+    Check(lambda path: path.rpartition("/")[2] not in ("", ".", ".."), "the name of a file, as in out/lines.txt"),
 ]
 _Url = Annotated[str, Check(_is_http, "a URL that starts with https:// or http://")]
 _Seconds = Annotated[float, Check(lambda seconds: 0 < seconds <= 86_400, "above 0, and at most 86,400")]

@@ -21,7 +21,7 @@ from activedata.flows.topologies import datatypes
 from activedata.flows.topologies.declaring import Check
 from activedata.flows.topologies.documents import LARGEST, Node
 
-_PARAMETER = re.compile(r"\$(\$?)\{([^{}]*)\}")
+_PARAMETER = re.compile(r"\$(\$?)(?:\{([^{}]*)\}|(\w+))")
 _JSON = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _POSIX_CLASS = re.compile(r"(?<!\\)(\[:(?:alnum|alpha|blank|cntrl|x?digit|graph|lower|print|punct|space|upper):\])")
 _NULLS = ("null", "Null", "NULL", "~")
@@ -50,8 +50,14 @@ class Parameters:
             self._note(name)
 
     def fill(self, text: str) -> str:
-        """Once only, so a value is never read for further names. `$${name}` stands for itself, less a dollar."""
-        names = [name for escape, name in _PARAMETER.findall(text) if not escape]
+        """Once only, so a value is never read for further names. `$${name}` stands for itself, less a dollar.
+
+        So does `$$name`, of a parameter's name. With one dollar that is refused, as a slip for `${name}`.
+        """
+        marks = [each for each in _PARAMETER.finditer(text) if each[3] is None or each[3] in self.values]
+        if bare := next((each[3] for each in marks if each[3] and not each[1]), None):
+            raise InvalidInput(f"Write ${{{bare}}} for the parameter, or $${bare} for the text ${bare}.")
+        names = [each[2] for each in marks if not each[1]]
         for name in names:
             self._note(name)
         if (missing := next((name for name in names if name not in self.values), None)) is not None:
@@ -60,7 +66,12 @@ class Parameters:
             )
         if sum(len(self.values[name]) for name in names) > LARGEST // 64:
             raise InvalidInput("Its parameters come to more than 65,536 characters.")
-        return _PARAMETER.sub(lambda found: found[0][1:] if found[1] else self.values[found[2]], text)
+        return _PARAMETER.sub(self._filling, text)
+
+    def _filling(self, found: re.Match[str]) -> str:
+        if found[3] and found[3] not in self.values:
+            return found[0]
+        return found[0][1:] if found[1] else self.values[found[2]]
 
     def _note(self, name: str) -> None:
         self.known.add(name)

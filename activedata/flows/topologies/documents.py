@@ -21,13 +21,14 @@ LAMBDA = "A topology holds no code. Define a function in a Python file, list tha
 
 _NODE = 8
 _PARSER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+_BACKSLASH = "In double quotes a backslash starts an escape. Put a pattern or a path in single quotes."
 _HINTS = {
     r"\blambda\b": LAMBDA,
     r"^ *\t": "Indent with spaces, not tabs.",
     r"\xa0": "It has a no-break space. Type a plain one.",
     r"^```": "Remove the line of backticks.",
     r"[{\[].*\$\{": 'Between braces or brackets, a parameter needs quotes: "${name}".',
-    r": +[*&%@`|>,]|: .*: |: +[:-]\s*$": "If the value is text, put it in quotes.",
+    r""": +[*&%@`|>,]|^[^{"']*: [^{"']*: |: [^{,"']*: |: +[:-]\s*$""": "If the value is text, put it in quotes.",
 }
 
 
@@ -51,14 +52,15 @@ class Node(NamedTuple):
 
 def parse(text: str, file: str, problems: list[Problem]) -> list[Node]:
     """The documents that are not empty. Raises `InvalidFlow` at a problem after which nothing can be read."""
+    lines = text.split("\n")
     try:
-        return _Composer(yaml.parse(text, _PARSER), file, problems).documents()
+        return _Composer(yaml.parse(text, _PARSER), lines, file, problems).documents()
     except yaml.MarkedYAMLError as error:
-        lines = text.split("\n")
         line = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
         began = error.context_mark.line if error.context_mark else line
         context = f", {error.context} from line {began + 1}" if began != line else ""
         hint = next((f" {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, lines[line][:500])), "")
+        hint = f" {_BACKSLASH}" if re.search("escape|hexdec", error.problem or "") else hint
         problem = Problem(file, line + 1, f"This is not YAML: {error.problem}{context}.{hint}")
     except yaml.reader.ReaderError:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
@@ -68,8 +70,8 @@ def parse(text: str, file: str, problems: list[Problem]) -> list[Node]:
 
 
 class _Composer:
-    def __init__(self, events: Iterator[Any], file: str, problems: list[Problem]) -> None:
-        self._events, self._file, self._problems = events, file, problems
+    def __init__(self, events: Iterator[Any], lines: list[str], file: str, problems: list[Problem]) -> None:
+        self._events, self._lines, self._file, self._problems = events, lines, file, problems
         self._anchors: dict[str, tuple[Node, int]] = {}
         self._deepest = 0
 
@@ -78,7 +80,7 @@ class _Composer:
         return [node for _ in starts if not (node := self._node(next(self._events), 1)).is_empty]
 
     def _node(self, event: Any, depth: int) -> Node:
-        line = event.start_mark.line + 1
+        line, last = event.start_mark.line + 1, event.end_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._fatal(line, f"No complete value above is marked &{event.anchor}. Put text in quotes.")
@@ -90,6 +92,9 @@ class _Composer:
         before, self._deepest = self._deepest, 0
         self._reach(depth, line)
         if isinstance(event, yaml.ScalarEvent):
+            if "\b" in event.value and any(r"\b" in each for each in self._lines[line - 1 : last]):
+                message = rf"Here \b is a backspace. {_BACKSLASH} For a backspace, write \x08."
+                self._problems.append(Problem(self._file, line, message))
             is_plain = not (event.style or event.tag) if event.value else event.style not in ("'", '"')
             node = Node(event.value, line, is_plain, _NODE + len(event.value))
         else:

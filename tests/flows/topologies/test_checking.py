@@ -257,3 +257,33 @@ def test_common_idioms_are_sound(desk, lines, blocks, printed):
 def test_their_mistakes_are_not(desk, blocks, told):
     with pytest.raises(flows.InvalidFlow, match=told):
         desk.chain("1", *blocks, module=IDIOMS)
+
+
+def test_a_parameter_without_braces_is_refused_and_can_be_written_as_text(desk):
+    def topology(text):
+        desk.file("in.txt", "ann\n$who\n$whole $$5\n")
+        blocks = f"""
+        - {{block: readfile, name: r, args: {{filename: in.txt}}}}
+        - {{block: filter, name: f, args: {{contains: {text}}}, inputs: {{data: r}}}}
+        """
+        return desk.topology(blocks, header="params: {who: ann}\n")
+
+    assert desk.problems(topology("$who")) == [
+        "job.yml:6: contains of f: Write ${who} for the parameter, or $$who for the text $who."
+    ]
+    assert desk.run(topology("$$who")) == ["$who", "$whole $$5"]
+    assert desk.run(topology("$whole $$5")) == ["$whole $$5"]
+
+
+def test_a_backslash_belongs_in_single_quotes(desk):
+    for pattern in r'"\d+"', r'"\bann\b"', r'"C:\Users"':
+        [problem] = desk.problems(desk.topology(f"- {{block: grep, name: g, args: {{pattern: {pattern}}}}}"))[:1]
+        assert "single quotes" in problem and "put it in quotes" not in problem
+    assert desk.chain(["ann", "anna"], r"grep pattern: '\bann\b'") == ["ann"]
+    assert desk.chain(["a\b", "a"], r'grep pattern: "\x08"') == ["a\b"]
+
+
+@pytest.mark.parametrize("name", ["outdir/", "outdir/.", ".."])
+def test_a_file_is_not_written_under_a_folders_name(desk, name):
+    with pytest.raises(flows.InvalidFlow, match="the name of a file"):
+        desk.chain(["a"], f"write_lines filename: '{name}'", None)
