@@ -5,11 +5,11 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar
 
 import click
 
-from activedata import InvalidInput, flows
+from activedata import InvalidInput, Refused, flows
 from activedata.cli.arguments import mapping
 from activedata.cli.failures import Exit
 from activedata.cli.layout import table
@@ -19,11 +19,11 @@ from activedata.cli.phrases import count
 from activedata.dataflow.findings import Suspect
 from activedata.dataflow.task import shorten
 from activedata.errors import quote
+from activedata.flows import inputs
 from activedata.flows.engines import ENGINES
 from activedata.flows.flow import Flow, InvalidFlow
 from activedata.flows.model import REUSED
 from activedata.flows.report import FlowFailed, Report
-from activedata.flows.running import inputs
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -86,9 +86,13 @@ def check(file: str, params: tuple[str, ...]) -> None:
     """Find a flow's mistakes, each with its line, and run nothing."""
     checked = load(file, params, Exit.PROBLEMS)
     try:
-        inputs(checked)
+        inputs.check(checked)
     except InvalidInput as error:
         note(f"{error} It must be there when the flow runs.")
+    try:
+        inputs.spare(checked)
+    except (InvalidInput, Refused) as error:
+        note(f"A run from this folder would be refused. {error}", urgent=True)
     blocks = [block.name for block in checked.blocks]
     record = {"ok": True, "problems": [], "name": checked.name, "blocks": blocks}
     answer(f"{checked.name} is sound: {count(len(blocks), 'block')}.", record)
@@ -124,12 +128,7 @@ def run(
     try:
         report = flows.run(open_client(create=True), loaded, engine=engine, show=show, config=load_config(), **options)
     except FlowFailed as error:
-        if wants_json():
-            culprit = error.culprit and _document(error.culprit)
-            emit_json({"ok": False, "block": error.block, "error": str(error), "culprit": culprit})
-        else:
-            click.echo(safe_lines(str(error)), err=True)
-        sys.exit(Exit.PROBLEMS)
+        _fail(error)
     if wants_json():
         found: dict[str, Any] = {"reported": report.reported, "suspects": [*map(_document, report.suspects)]}
         found |= {"skipped": report.skipped, "culprits": [*map(_document, report.culprits)]}
@@ -139,6 +138,15 @@ def run(
         )
     else:
         _summarize(report, timings)
+
+
+def _fail(error: FlowFailed) -> NoReturn:
+    if wants_json():
+        culprit = error.culprit and _document(error.culprit)
+        emit_json({"ok": False, "block": error.block, "error": str(error), "culprit": culprit})
+    else:
+        click.echo(safe_lines(str(error)), err=True)
+    sys.exit(Exit.PROBLEMS)
 
 
 def _print(line: str) -> None:
@@ -163,14 +171,15 @@ def _summarize(report: Report, timings: bool) -> None:
     for name, number in (+report.reported).items():
         note(f"{count(number, 'record')}: {name}", urgent=True)
         _list([each for each in report.suspects if name in each.tags], number)
-    if report.skipped:
-        note(
-            f"{count(report.skipped, 'record')} skipped, for crashing a block",
-            urgent=True,
-        )
-        _list(report.culprits, report.skipped)
+    _list_skipped(report.culprits, report.skipped)
     for output in report.outputs:
         note(f"Wrote {output}")
+
+
+def _list_skipped(culprits: list[Suspect], total: int) -> None:
+    if total:
+        note(f"{count(total, 'record')} skipped, for crashing a block", urgent=True)
+        _list(culprits, total)
 
 
 def _list(suspects: list[Suspect], total: int) -> None:
@@ -192,19 +201,28 @@ def _document(suspect: Suspect) -> dict[str, Any]:
 @click.argument("text")
 @_engine
 def explain(file: str, params: tuple[str, ...], block: str, text: str, engine: str) -> None:
-    """Give just enough input lines for the records of BLOCK that contain TEXT. It writes no output."""
+    """Give just enough input lines for the records of BLOCK that contain TEXT. It writes no output.
+
+    Records that crash a block are skipped. If only such records contain TEXT, it gives their lines.
+    """
     loaded = load(file, params)
-    show = loaded.output(block)[1].show
-    with flows.debug(open_client(create=True), loaded, engine=engine, config=load_config()) as debugger:
-        explanation = debugger[block].explain(lambda record: text in show(record))
-    outputs = [*map(show, explanation.outputs)]
+    loaded.output(block)  # so that a wrong name makes no store
+    try:
+        with flows.debug(open_client(create=True), loaded, engine=engine, on_crash="skip", config=load_config()) as own:
+            explanation, outputs, crashed = own.explain(block, text)
+            culprits, skipped = own.crashes.culprits(), own.job.skipped
+    except FlowFailed as error:
+        _fail(error)
     if wants_json():
         records = [
             {"file": each.file, "line": each.line, "record": shorten(each.record)} for each in explanation.records
         ]
-        emit_json({"id": explanation.id, "outputs": outputs, "records": records})
+        found = {"skipped": skipped, "culprits": [*map(_document, crashed or culprits)]}
+        emit_json({"id": explanation.id, "outputs": outputs, "records": records, **found})
         return
-    click.echo(safe(", ".join(outputs[:_SHOWN]) + ", ..." * (len(outputs) > _SHOWN)) + " comes from:")
+    _list_skipped(culprits, skipped)
+    shown, lead = outputs or [each.shown for each in crashed], "The crash on " * bool(crashed)
+    click.echo(safe(lead + ", ".join(shown[:_SHOWN]) + ", ..." * (len(shown) > _SHOWN)) + " comes from:")
     for each in explanation.records[:_EXPLAINED]:
         click.echo(safe(f"  {each.file or 'record'}:{each.line}  {shorten(each.record)}"))
     if len(explanation.records) > _EXPLAINED:

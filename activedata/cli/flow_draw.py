@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import gzip
 import os
+import zlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,10 +18,9 @@ from activedata.cli.layout import bold, listed, paragraph
 from activedata.cli.options import json_option, open_client, wants_json
 from activedata.cli.output import answer, emit_json, safe
 from activedata.errors import quote, suggest
+from activedata.flows import inputs
 
-if TYPE_CHECKING:
-    from activedata.flows.flow import Flow
-
+_START = 8_192
 _SUFFIXES = {".txt": "text", ".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid", ".mermaid": "mermaid"}
 
 
@@ -44,10 +45,12 @@ def draw(file: str, params: tuple[str, ...], output: str | None, form: str | Non
     if output is not None and os.path.exists(output):
         if os.path.samefile(file, output):
             raise InvalidInput(f"{quote(output)} is the flow itself. Write to another file.")
-        if os.path.realpath(output) in map(os.path.realpath, _files_of(flow)):
+        if os.path.realpath(output) in inputs.files(flow):
             raise InvalidInput(f"The flow reads {quote(output)}. Write to another file.")
         with contextlib.suppress(InvalidStore):
             spare_store(open_client(), output)
+        if os.path.isfile(output) and not _is_replaceable(output):
+            raise InvalidInput(f"{quote(output)} exists, and is no drawing of a flow. Write to another file.")
     write([text], output)
     if output is not None:
         answer(f"Wrote {output}.", {"format": form, "output": click.format_filename(output)})
@@ -82,14 +85,13 @@ def blocks(words: tuple[str, ...]) -> None:
             _show(record)
 
 
-def _files_of(flow: Flow) -> Iterable[str]:
-    """Its modules, its sub-topologies, and the data that is there."""
-    yield from (each.__file__ for each in flow.modules if each.__file__)
-    for block in flow.blocks:
-        yield block.site.file
-        for text in flow.texts(block):
-            with contextlib.suppress(InvalidInput):
-                yield from text.files()
+def _is_replaceable(path: str) -> bool:
+    from activedata.flows.drawing import is_drawing
+
+    with contextlib.suppress(OSError, EOFError, zlib.error), open(path, "rb") as file:
+        start = (gzip.GzipFile(fileobj=file) if path.lower().endswith(".gz") else file).read(_START)
+        return not start or is_drawing(start.decode(errors="replace"))
+    return False
 
 
 def _show(record: dict[str, Any]) -> None:

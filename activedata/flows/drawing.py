@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, set_cell_size
@@ -24,6 +25,15 @@ _DETAIL = 60
 _JUNCTIONS = {False: "├┼┤", True: "╰┴╯"}
 """Where an input's lane meets a block's row: at its left, inside and at its right, by whether the lane ends there."""
 _ROOM, _HEIGHT, _GAP, _MARGIN = 300.0, 60.0, 34.0, 16.0
+_OPENINGS = re.compile(
+    r".*\n\n○ |flowchart TD\n  n0\(|digraph \{\n  graph \[label=.*\n  node \[shape=box, style=.rounded,filled."
+    r'|<svg xmlns="[^"]*" class="petri" .*\n<title>'
+)
+
+
+def is_drawing(start: str) -> bool:
+    """Whether a text begins as one of these does."""
+    return _OPENINGS.match(start) is not None
 
 
 def text(flow: Flow) -> str:

@@ -18,8 +18,9 @@ from activedata.dataflow.plan import OnCrash, Operator
 from activedata.dataflow.queries import Queries
 from activedata.dataflow.session import Session
 from activedata.errors import quote
-from activedata.flows.flow import Flow
+from activedata.flows.flow import Block, Flow
 from activedata.flows.modules import importable
+from activedata.flows.sources import Listed, Opened
 
 ENGINES = ("local", "spark")
 
@@ -72,14 +73,31 @@ class Binding:
         self.originals: dict[int, Operator] = {}
         """By the id of the copy."""
         self._copies: dict[Operator, Operator] = {}
+        self._listed: dict[Operator, Listed] = {}
+        self._files: dict[Block, list[list[str]]] = {}
 
     def __getitem__(self, last: Operator) -> Operator:
         for operator in plan.upstream([last], self._copies):
             on_crash: OnCrash = "fail" if operator.kind in plan.AGENTS else self._job.on_crash
             inputs = tuple(self._copies[each] for each in operator.inputs)
-            self._copies[operator] = copy = attrs.evolve(operator, inputs=inputs, on_crash=on_crash)
+            options = (
+                {**operator.options, "text": self._listed[operator]} if operator in self._listed else operator.options
+            )
+            self._copies[operator] = copy = attrs.evolve(operator, inputs=inputs, options=options, on_crash=on_crash)
             self.originals[copy.id] = operator
         return self._copies[last]
+
+    def files(self, flow: Flow, block: Block) -> list[list[str]]:
+        """Those of each of the block's inputs. They are found once, and are the ones that the job reads."""
+        if block not in self._files:
+            for operator in (each for each in flow.operators()[block] if "text" in each.options):
+                self._listed[operator] = Listed.of(operator.options["text"])
+            sources = [self._listed[each] for each in flow.operators()[block] if each in self._listed]
+            self._files[block] = [each.files() for each in (*sources, *map(Opened, block.reads))]
+        return self._files[block]
+
+    def fill(self, stand_in: Operator, operator: Operator) -> None:
+        self._copies[stand_in] = self[operator]
 
     def keep(self, operator: Operator) -> None:
         """What is made from it from now on reads its records as they were first computed."""

@@ -15,6 +15,7 @@ from activedata.dataflow.plan import Operator, Site
 from activedata.dataflow.rows import Rows
 from activedata.dataflow.texts import Text
 from activedata.errors import quote, suggest
+from activedata.flows.sources import Opened
 
 BLOCKS = 1_000
 """In one flow."""
@@ -96,6 +97,8 @@ class Block:
     """As they were written, for hooks."""
     present: Callable[[dict[str, Any]], Any] = dict
     """Makes what hooks are given of its results, from each output's records or value."""
+    describe: Callable[[], Mapping[str, Rows[Any]]] | None = None
+    """If describing its work may already write a file: gives the rows for which its outputs stand in until it runs."""
 
     def __repr__(self) -> str:
         return f"<Block {self.name} at {self.site}>"
@@ -151,7 +154,7 @@ class Flow:
     def texts(self, block: Block) -> list[Text]:
         """What the block itself reads."""
         sources = (each.options["text"] for each in self._operators[block] if "text" in each.options)
-        return [*sources, *map(Text, block.reads)]
+        return [*sources, *map(Opened, block.reads)]
 
     def operators(self) -> dict[Block, list[Operator]]:
         """Each block's own, each after its inputs."""

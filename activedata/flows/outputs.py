@@ -18,9 +18,12 @@ from activedata.adapters.files import content
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.files.model import HOLD, RELIED_ON
 from activedata.chunks import chunks
-from activedata.dataflow.texts import Text
 from activedata.errors import quote
+from activedata.flows import inputs
 from activedata.flows.flow import Block, Flow, Write
+from activedata.flows.places import Place, declared, makes, place
+
+__all__ = ["Outputs", "makes"]
 
 _PART = re.compile(r"part-(?:[mr]-)?\d+|_SUCCESS")
 _CHUNK = 10_000
@@ -32,33 +35,30 @@ class Outputs:
     def __init__(self, ad: Client, flow: Flow, locations: Locations, overwrite: bool) -> None:
         self._ad, self._flow, self._locations, self._overwrite = ad, flow, locations, overwrite
 
-    def check_all(self, inputs: Iterable[str]) -> None:
-        """Before anything runs. `inputs` are the files that the flow reads and does not make itself."""
-        paths: list[str] = []
-        read = {os.path.realpath(self._flow.file), *inputs}
+    def check_all(self) -> None:
+        """Before anything runs."""
+        inputs.spare(self._flow)
         for block in self._flow.blocks:
-            for given, path in places(block):
-                if any(is_within(path, each) or is_within(each, path) for each in paths):
-                    raise InvalidInput(f"The flow writes {quote(given)} twice, or inside another of its outputs.")
-                if any(is_within(each, path) for each in read):
-                    raise Refused(f"The flow reads {quote(given)}, so it cannot write there. Choose another place.")
-                paths.append(path)
             if isinstance(block.effect, Write):
                 self._check(block.effect)
-            for given, path in declared(block):
-                self._check_declared(given, path)
+            for own in declared(block):
+                self._check_declared(own)
 
     @contextlib.contextmanager
-    def left_to(self, block: Block) -> Iterator[None]:
-        """Around a block that opens its outputs itself. What it writes is the flow's own, even if it then fails."""
-        theirs = {path: self._check_declared(given, path) for given, path in declared(block)}
+    def left_to(self, block: Block) -> Iterator[list[str]]:
+        """Around a block that opens its outputs itself. What it writes is the flow's own, even if it then fails.
+
+        The list is given the paths that it has written.
+        """
+        found, written = {each: self._check_declared(each) for each in declared(block)}, list[str]()
         try:
-            yield
+            yield written
         finally:
-            for path, before in theirs.items():
-                if before.isdisjoint(after := _stamps(path)):
-                    with self._ad.batch() as batch:
-                        batch.checkpoint(self._name(path), [_digest(after)])
+            for own, (before, is_own) in found.items():
+                after = _stamps(own)
+                written += sorted(file for file, _ in after - before) if own.rest else own.found()
+                if is_own or before.isdisjoint(after):
+                    self._remember(own.path, _digest(after))
 
     def write_parts(self, write: Write, lines: Any) -> list[str]:
         """`lines` is the engine's collection, whose tasks write. Returns the files."""
@@ -84,13 +84,18 @@ class Outputs:
         with self._draft(write) as draft:
             checksum = content.checksum(made := _write(os.path.join(draft, "new"), write.header, lines))
             self._check(write)
-            with self._ad.batch() as batch:  # first, so that no crash makes the flow's own file a stranger's
-                known = self._ad.checkpoint(name := self._name(place(write)), [])
-                batch.checkpoint(name, [checksum, *(each for each in known if each != checksum)][:2])
-            if os.path.exists(path := place(write)):
+            known = self._ad.checkpoint(self._name(path := place(write)), [])
+            self._remember(path, checksum, *known[:1])  # first, so that no crash makes the flow's own file a stranger's
+            if os.path.exists(path):
                 shutil.copymode(path, made)
             os.rename(made, path)
+        if known:
+            self._remember(path, checksum)
         return [path]
+
+    def _remember(self, path: str, *digests: str) -> None:
+        with self._ad.batch() as batch:
+            batch.checkpoint(self._name(path), list(digests))
 
     def _check(self, write: Write) -> None:
         if not os.path.lexists(path := place(write)):
@@ -104,12 +109,12 @@ class Outputs:
         is_own = write.replaces_own and content.checksum(path) in self._ad.checkpoint(self._name(path), [])
         self._check_files(name, files, is_own)
 
-    def _check_declared(self, given: str, path: str) -> _Stamps:
-        """Returns the files there that are not the flow's own."""
-        found = _stamps(path)
-        is_own = not found or _digest(found) in self._ad.checkpoint(self._name(path), [])
-        self._check_files(quote(given), [file for file, _ in found], is_own)
-        return set() if is_own else found
+    def _check_declared(self, own: Place) -> tuple[_Stamps, bool]:
+        """Returns the files there, and whether they are the flow's own."""
+        found = _stamps(own)
+        is_own = not found or _digest(found) in self._ad.checkpoint(self._name(own.path), [])
+        self._check_files(quote(own.given), [file for file, _ in found], is_own)
+        return found, is_own
 
     def _check_files(self, name: str, files: list[str], is_own: bool) -> None:
         if any(map(self._ad.owns, files)):
@@ -144,40 +149,12 @@ class Outputs:
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def place(write: Write) -> str:
-    if "://" in write.path:
-        raise InvalidInput(f"{quote(write.path)} is a URL. A flow writes only where this machine can.")
-    return _real(write.path)
-
-
-def places(block: Block) -> list[tuple[str, str]]:
-    """Each path that the block writes, as it was given and as it really is."""
-    written = [(block.effect.path, place(block.effect))] if isinstance(block.effect, Write) else []
-    return written + declared(block)
-
-
-def makes(block: Block, text: Text) -> bool:
-    """Whether the block writes that input, or a folder that holds it."""
-    return any(is_within(_real(text.path), path) for _, path in places(block))
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(os.path.join(folder, ""))
-
-
-def declared(block: Block) -> list[tuple[str, str]]:
-    """Those of its `places` that its functions open by themselves."""
-    return [(each, _real(each)) for each in block.writes if "://" not in each]
-
-
-def _real(path: str) -> str:
-    return os.path.realpath(os.path.expanduser(path))
-
-
-def _stamps(path: str) -> _Stamps:
-    """Of the regular files at that path or below it."""
-    below = (os.path.realpath(os.path.join(folder, name)) for folder, _, names in os.walk(path) for name in names)
-    return {(file, content.Stamp.of(status)) for file in (path, *below) if (status := content.regular_status(file))}
+def _stamps(own: Place) -> _Stamps:
+    """Of the regular files there or below."""
+    paths = own.found()
+    below = (os.path.join(folder, name) for path in paths for folder, _, names in os.walk(path) for name in names)
+    files = map(os.path.realpath, (*paths, *below))
+    return {(file, content.Stamp.of(status)) for file in files if (status := content.regular_status(file))}
 
 
 def _digest(stamps: _Stamps) -> str:

@@ -10,26 +10,26 @@ from __future__ import annotations
 import itertools
 import os
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
-from activedata import ActiveDataError, Client, Config, InvalidInput
+from activedata import ActiveDataError, Client, Config
 from activedata.adapters.files.content import Stamp
 from activedata.adapters.files.locations import Locations
 from activedata.adapters.provenance import Run
-from activedata.adapters.provenance.files import is_pattern
 from activedata.dataflow import plan
 from activedata.dataflow.local import FAILURES
 from activedata.dataflow.plan import OnCrash
 from activedata.dataflow.rows import in_order
 from activedata.dataflow.session import Session
-from activedata.flows import engines
+from activedata.flows import engines, inputs
 from activedata.flows.cache import Cache
+from activedata.flows.crashes import Crashes, cause
 from activedata.flows.flow import Block, Flow, Show, Write
 from activedata.flows.model import FAILED, FINISHED, REUSED, SKIPPED
-from activedata.flows.outputs import Outputs, declared, makes, place
+from activedata.flows.outputs import Outputs
+from activedata.flows.places import place, places
 from activedata.flows.progress import Progress
 from activedata.flows.report import FlowFailed, Report
 
@@ -53,26 +53,10 @@ def run(
     """
     config = config or Config.find()
     outputs = Outputs(ad, flow, Locations.from_config(config), overwrite)
-    outputs.check_all(inputs(flow))
+    inputs.check(flow)
+    outputs.check_all()
     with engines.recorded(ad, flow, engine, config, on_crash=on_crash, lineage=False) as (record, job):
         return _Runner(flow, record, job, outputs, show, timings).run(config if cache else None)
-
-
-def inputs(flow: Flow) -> list[str]:
-    """The files that it needs and does not make itself. Raises `InvalidInput` if one is missing."""
-    needed = set(flow.upstream(*(block for block in flow.blocks if block.is_target)))
-    writers, found = list[Block](), list[str]()
-    for block in flow.blocks:
-        for text in flow.texts(block) if block in needed else ():
-            if not any(makes(each, text) for each in writers):
-                try:
-                    found += text.files()
-                except InvalidInput as error:
-                    if not (writers and is_pattern(text.path)):  # else it may match what is yet to be made
-                        raise InvalidInput(f"{block.site.file}:{block.site.line}: {error}") from None
-        if isinstance(block.effect, Write) or block.writes:
-            writers.append(block)
-    return found
 
 
 class _Runner:
@@ -82,6 +66,7 @@ class _Runner:
         self._cache: Cache | None = None
         self._flow, self._record, self._job, self._outputs, self._show = flow, record, job, outputs, show
         self._binding, self._operators, self._hooks = engines.Binding(job), flow.operators(), flow.hooks
+        self._crashes = Crashes(flow, job, self._binding)
         self._wants_results = bool(self._hooks.after_block or self._hooks.after_graph)
         self._is_stepwise = timings or self._wants_results or bool(self._hooks.before_block)
         self._progress = Progress(job.ad, flow, record.ref)
@@ -102,14 +87,18 @@ class _Runner:
             _call(self._hooks.before_graph, self._flow)
             if self._cache is not None:
                 self._cache.begin()
-            for target in (block for block in blocks if block.is_target):
-                self._reach(target)
+            needed = self._flow.upstream(*(block for block in blocks if block.is_target))
+            for index, block in enumerate(needed):
+                for earlier in needed[:index] if places(block) else ():  # so that none takes in what is written now
+                    self._binding.files(self._flow, earlier)
+                if block.is_target:
+                    self._reach(block)
         finally:
             self._end([block for block in blocks if block not in self._outcomes], SKIPPED)
             self._progress.send()
         _call(self._hooks.after_graph, self._results)
         outcomes = [self._outcomes[block] for block in blocks]
-        return Report(job.id, outcomes, self._written, job.counts, job.suspects, job.skipped, job.culprits)
+        return Report(job.id, outcomes, self._written, job.counts, job.suspects, job.skipped, self._crashes.culprits())
 
     def _reach(self, target: Block) -> None:
         needed = {target}
@@ -134,9 +123,9 @@ class _Runner:
             _call(self._hooks.before_block, block)
             began = time.perf_counter()
             with self._job.acting():
-                with self._outputs.left_to(block):
+                with self._outputs.left_to(block) as written:
                     records = self._compute(block)
-                self._act(block)
+                self._act(block, written)
         except FAILURES as error:
             self._fail(step, error)
         self._end(step, FINISHED, time.perf_counter() - began)
@@ -150,6 +139,8 @@ class _Runner:
         """Runs it now. Returns each output's records, if anything wants them."""
         wanted = self._wants_results or self._is_cached(block) or (self._cache is not None and not block.is_pure)
         records, lowering = {}, self._job.lowering
+        for port, rows in block.describe().items() if block.describe else ():
+            self._binding.fill(block.outputs[port].rows.operator, rows.operator)
         for operator in self._operators[block]:
             if operator.kind == plan.OPAQUE:
                 lowering.boundary(self._binding[operator])
@@ -168,8 +159,9 @@ class _Runner:
                 rdd.mapPartitions(_exhaust).collect()
         return records
 
-    def _act(self, block: Block) -> None:
-        effect, written = block.effect, [path for _, path in declared(block) if os.path.lexists(path)]
+    def _act(self, block: Block, written: Sequence[str] = ()) -> None:
+        """`written` is what its own functions wrote."""
+        effect = block.effect
         if isinstance(effect, Write) and effect.in_parts:
             lines = effect.rows.at(block.name, block.site).map(effect.line).operator
             written = self._outputs.write_parts(effect, self._job.lowering.plain(self._binding[lines]))
@@ -233,7 +225,7 @@ class _Runner:
 
     def _read(self, block: Block) -> dict[str, Stamp]:
         if block not in self._stamps:
-            named = [text.files() for text in self._flow.texts(block)]
+            named = self._binding.files(self._flow, block)
             files = [file for each in named for file in each]
             if self._cache is not None:
                 self._cache.reads(block, named)
@@ -246,19 +238,11 @@ class _Runner:
         return {file: stamp for each in self._flow.upstream(block) for file, stamp in self._read(each).items()}
 
     def _fail(self, step: Sequence[Block], error: BaseException) -> NoReturn:
-        culprit = next((each for each in self._job.culprits if each.mark), None)
-        operator = culprit and self._binding.originals.get(int(culprit.name.partition("/")[0]))
-        owner = next((block for block, own in self._operators.items() if operator in own), step[-1])
-        if culprit is not None:
-            told = str(culprit)
-        elif isinstance(error, ActiveDataError):
-            told = str(error)
-        else:
-            told = f"{owner.name} at {owner.site} failed: {_cause(error)}"
-        self._end([step[-1] if owner in self._outcomes else owner], FAILED, error=told)
-        if culprit is None and isinstance(error, ActiveDataError | BrokenPipeError):
+        owner, failure = self._crashes.failure(step[-1], error)
+        self._end([step[-1] if owner in self._outcomes else owner], FAILED, error=str(failure))
+        if failure.culprit is None and isinstance(error, ActiveDataError | BrokenPipeError):
             raise error
-        raise FlowFailed(told, owner.name, culprit) from error
+        raise failure from error
 
 
 def _exhaust(records: Iterable[Any]) -> list[Any]:
@@ -270,17 +254,4 @@ def _call(hooks: Iterable[Callable[..., object]], *arguments: Any) -> None:
         try:
             hook(*arguments)
         except FAILURES as error:
-            raise FlowFailed(f"The hook {getattr(hook, '__name__', hook)} failed: {_cause(error)}") from error
-
-
-def _cause(error: BaseException) -> str:
-    """With the last line of the user's own code. Of a task's error on Spark, it is the last line of Python's part."""
-    lines = [line for line in str(error).splitlines() if line.strip()]
-    if "Traceback (most recent call last):" in str(error):
-        start = next(index for index, line in enumerate(lines) if line.endswith("(most recent call last):"))
-        return next((line for line in lines[start + 1 :] if not line[0].isspace()), lines[0])
-    libraries = ("/activedata/", "/site-packages/", os.path.dirname(os.__file__), "<")
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [each for each in frames if not any(library in each.filename for library in libraries)]
-    where = f" ({os.path.basename(own[-1].filename)}:{own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}".removesuffix(": ") + where
+            raise FlowFailed(f"The hook {getattr(hook, '__name__', hook)} failed: {cause(error)}") from error

@@ -106,9 +106,10 @@ def test_a_flow_replaces_its_own_file_until_someone_edits_it(ad):
         Path("in.txt").write_text(text)
         flows.run(ad, sums(Write, path="out.txt", replaces_own=True))
     assert Path("out.txt").read_text() == "('a', 2)\n"
-    Path("out.txt").write_text("mine now")
-    with pytest.raises(Refused, match="exists"):
-        flows.run(ad, sums(Write, path="out.txt", replaces_own=True))
+    for text in "mine now", "('a', 1)\n":  # the second is an earlier output, put back
+        Path("out.txt").write_text(text)
+        with pytest.raises(Refused, match="exists"):
+            flows.run(ad, sums(Write, path="out.txt", replaces_own=True))
 
 
 SAVING = """

@@ -67,8 +67,12 @@ class Builder:
         try:
             parameters = definition.arguments
             args = self._arguments(parameters)
-            inner = self._inner(definition, args) if self._is_sound else None
-            interface = definition.interface(inner) if inner else definition.sketch()
+            inner: Callable[..., Any] | None
+            if definition.declared.writes and (interface := definition.sketch(exact=True)):
+                inner = functools.partial(_later, definition.function, args)
+            else:
+                inner = self._inner(definition, args) if self._is_sound else None
+                interface = definition.interface(inner) if inner else definition.sketch()
         except InvalidInput as error:
             self._refuse(self._entry.site.line, f"{self._entry.kind}: ", error)
             return Built()
@@ -163,7 +167,11 @@ class Builder:
         given = {name: block.outputs[port] for name, (block, port) in producers.items()}
         try:
             wire = wiring.plan if interface.is_plan else functools.partial(wiring.whole, shares=self._shares)
-            outputs, effect = wire(inner, interface, given, step.name, entry.site)
+            effect = describe = None
+            if interface.is_plan and declared.writes:
+                outputs, describe = wiring.postponed(inner, interface, given, step.name, entry.site)
+            else:
+                outputs, effect = wire(inner, interface, given, step.name, entry.site)
             values = (
                 {name: each.default for name, each in definition.arguments.items()} | args
                 if declared.reads or declared.writes
@@ -196,6 +204,7 @@ class Builder:
             writes,
             {"block": entry.kind, "name": step.name, "args": self._as_written(args), "inputs": written},
             wiring.results,
+            describe,
         )
 
     def _as_written(self, args: Mapping[str, Any]) -> dict[str, Any]:
@@ -211,6 +220,11 @@ class Builder:
     def _report(self, line: int, message: str) -> None:
         self._is_sound = False
         self._problems.append(Problem(self._entry.site.file, line, message))
+
+
+def _later(outer: Callable[..., Any], args: Mapping[str, Any], /, **inputs: Any) -> Any:
+    """The outer function of a block that writes may open its file, so that waits for the run too."""
+    return outer(**args)(**inputs)
 
 
 def _shape(function: Callable[..., Any], count: int) -> tuple[list[Type], Type] | None:

@@ -96,6 +96,7 @@ def block(
     """Marks a function of a block's arguments, which returns a function of its inputs.
 
     The outer one is called when a topology is loaded. So is an inner one that takes `Rows`, which only describes work.
+    In a block that `writes`, both wait until the flow runs and its files have been checked.
     Any other gets whole values when the flow runs, and does so in every run unless it is `pure`: that is, it has no
     effect, and depends only on its arguments, its inputs and the files named by the arguments in `reads`.
 

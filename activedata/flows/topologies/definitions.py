@@ -78,11 +78,17 @@ class Definition:
         inputs = {name: _input(each) for name, each in parameters.items()}
         return Interface(inputs, {name: _output(each, is_plan) for name, each in outputs.items()}, is_plan)
 
-    def sketch(self) -> Interface | None:
-        """The interface when there are no arguments to call it with, if its source has just one inner function."""
+    def sketch(self, exact: bool = False) -> Interface | None:
+        """The interface without a call, if its source has just one inner function. If `exact`, it must return that."""
         try:
             [outer] = ast.parse(textwrap.dedent(inspect.getsource(self.function))).body
             [inner] = [each for each in ast.iter_child_nodes(outer) if isinstance(each, ast.FunctionDef)]
+            returns = [
+                ast.unparse(each) for each in {*ast.walk(outer)} - {*ast.walk(inner)} if type(each) is ast.Return
+            ]
+            is_changed = inner.decorator_list or hasattr(self.function, "__wrapped__")
+            if exact and (is_changed or returns != [f"return {inner.name}"]):
+                return None
             inner.body, inner.decorator_list = [ast.Pass()], []
             inner.args.defaults = [ast.Constant(None) for _ in inner.args.defaults]
             inner.args.kw_defaults = [each and ast.Constant(None) for each in inner.args.kw_defaults]
@@ -90,7 +96,7 @@ class Definition:
             scope = dict(inspect.unwrap(self.function).__globals__)
             exec(code, scope)  # noqa: S102 - the signature alone, from a module that has been imported
             return self.interface(scope[inner.name])
-        except (OSError, SyntaxError, TypeError, ValueError, InvalidInput):
+        except (OSError, NameError, SyntaxError, TypeError, ValueError, InvalidInput):
             return None
 
     def described(self) -> dict[str, Any]:

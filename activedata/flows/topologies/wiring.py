@@ -39,6 +39,23 @@ def plan(inner: Callable[..., Any], interface: Interface, given: Mapping[str, Ou
     return outputs, None
 
 
+def postponed(
+    inner: Callable[..., Any], interface: Interface, given: Mapping[str, Output], name: str, site: Site
+) -> tuple[dict[str, Output], Callable[[], dict[str, Rows[Any]]]]:
+    """As `plan`, for a function that may write as it describes. Its outputs stand in until the second is called."""
+    first, *others = [each.rows.at(name, site) for each in given.values()] or [Rows.of([], name, site)]
+    ports = interface.outputs
+    if not ports:
+        raise InvalidInput("A block on Rows that writes files of its own must give Rows.")
+
+    def describe() -> dict[str, Rows[Any]]:
+        made = {port: each.rows for port, each in plan(inner, interface, given, name, site)[0].items()}
+        return {port: rows.whole(same) if both.is_ordered > rows.is_ordered else rows for port, rows in made.items()}
+
+    both = first.union(*others)
+    return {port: Output(both.map(same, quiet=True), each.form == VALUE) for port, each in ports.items()}, describe
+
+
 def whole(
     inner: Callable[..., Any], interface: Interface, given: Mapping[str, Output], name: str, site: Site, shares: bool
 ) -> Wired:

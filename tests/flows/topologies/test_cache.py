@@ -209,3 +209,21 @@ def test_an_edit_for_a_later_block_leaves_the_earlier_ones_kept(desk, run):
     assert run() == (["%a", "%b"], ["g"])
     edit("own.py", "SIGN + pair[0]", "pair[0] + SIGN")
     assert run() == (["a%", "b%"], ["g"])
+
+
+@pytest.mark.parametrize(
+    ("given", "file"), [("look", "_rate"), ("look", ".rate"), ("look", "_in/rate"), ("'look/*'", ".rate")]
+)
+def test_every_file_counts_where_a_block_reads_by_itself(desk, run, given, file):
+    module = f"""
+    @block(pure=True, reads=["folder"])
+    def rated(folder: str):
+        return lambda data: [Path("look/{file}").read_text()]
+    """
+    Path("look/_in").mkdir(parents=True)
+    Path("look/.lock").symlink_to("nowhere")
+    desk.file(f"look/{file}", "1")
+    desk.topology(COUNT.replace("map_list", "rated").replace("func: shape", f"folder: {given}"), module)
+    assert [run(), run()] == [(["('1', 1)"], []), (["('1', 1)"], ["g"])]
+    edit(f"look/{file}", "1", "2")
+    assert run() == (["('2', 1)"], [])

@@ -102,3 +102,12 @@ def test_a_drawing_replaces_nothing_that_the_flow_reads(desk, shell, output):
 def test_a_block_that_cannot_be_listed_is_named(desk, shell):
     file = desk.topology("- {block: odd, name: o}", "@block\ndef odd(**options): ...")
     assert "odd of own.py: " in shell("flow", "blocks", file, "odd", status=2).stderr
+
+
+@pytest.mark.parametrize("output", ["a.txt", "a.svg", "a.dot", "a.mmd", "a.dot.gz"])
+def test_a_drawing_replaces_only_a_drawing(desk, shell, output):
+    for blocks in AWKWARD, DIAMOND, DIAMOND:
+        shell("flow", "draw", desk.topology(blocks), "-o", output)
+    desk.file(output, "mine")
+    assert "no drawing" in shell.error("flow", "draw", "job.yml", "-o", output, status=2)
+    assert Path(output).read_text() == "mine"
