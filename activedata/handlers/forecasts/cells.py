@@ -17,17 +17,20 @@ from activedata.handlers.forecasts.model import LARGEST
 from activedata.handlers.forecasts.regression import Floats
 
 _GAPS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "#div/0!", "#value!", "#num!"}
+_GAPS |= {"offline", "unavailable", "unknown", "missing", "no data", "timeout"}
+# Any word would also take in labels and states, such as 1a and 200 OK.
+_UNIT = r"%|(?:[kKMGTP]i?[Bb]?|B|[Bb]ytes)(?:/s)?|[kKMGT]?bps|[mµun]?s|°[CF]"
 _MARKS = [(".", ","), (",", ".")]
 _GROUP_MARKS = " '’\u00a0\u202f\u2009"
 _NUMBERS = {
     mark: re.compile(
-        rf"[-+−]?(?:[1-9]\d{{0,2}}(?:[{other}{_GROUP_MARKS}]\d{{3}})+|\d+|(?=[{mark}]\d))(?:[{mark}]\d*)?"
-        r"(?:[eE][-+]?\d+)?(?:\s?%)?"
+        rf"([-+−]?(?:[1-9]\d{{0,2}}(?:[{other}{_GROUP_MARKS}]\d{{3}})+|\d+|(?=[{mark}]\d))(?:[{mark}]\d*)?"
+        rf"(?:[eE][-+]?\d+)?)(?:\s?({_UNIT}))?"
     )
     for mark, other in _MARKS
 }
 _PLAIN = {
-    mark: str.maketrans({**dict.fromkeys(f"{other}{_GROUP_MARKS}%"), mark: ".", "−": "-"}) for mark, other in _MARKS
+    mark: str.maketrans({**dict.fromkeys(f"{other}{_GROUP_MARKS}"), mark: ".", "−": "-"}) for mark, other in _MARKS
 }
 
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)(.*)")
@@ -46,6 +49,10 @@ class BadCell(Exception):
         self.index, self.cause = index, cause
 
 
+class _Unclear(ValueError):
+    """Why a cell that looks like a time is none, as the rest of a sentence about it."""
+
+
 def is_gap(cell: str) -> bool:
     return cell.lower() in _GAPS
 
@@ -55,11 +62,17 @@ def is_number(cell: str) -> bool:
 
 
 def numbers(cells: Sequence[str], mark: str) -> Floats:
-    """The cells' values, with NaN for a gap. `mark` is the decimal one."""
+    """The cells' values, with NaN for a gap. `mark` is the decimal one. They must agree in their unit, since the
+    thresholds have none."""
     pattern, plain, found = _NUMBERS[mark], _PLAIN[mark], np.empty(len(cells))
+    units: dict[str | None, str] = {}
     for index, cell in enumerate(cells):
-        if pattern.fullmatch(cell):
-            found[index] = float(cell.translate(plain))
+        if match := pattern.fullmatch(cell):
+            found[index] = number = float(match[1].translate(plain))
+            if number and (unit := None if match[2] == "%" else match[2]) not in units:
+                for other in units.values():
+                    raise BadCell(index, f"{quote(cell)} is not in the unit of {quote(other)}. Write all in one unit.")
+                units[unit] = cell
         elif is_gap(cell):
             found[index] = math.nan
         else:
@@ -102,6 +115,8 @@ class Clock:
             if cell != last:
                 try:
                     last, latest = cell, self._seconds(parse(cell), latest)
+                except _Unclear as unclear:
+                    raise BadCell(index, f"{quote(cell)} {unclear}") from None
                 except (ValueError, OverflowError, OSError, re.error):
                     form = (
                         f"in the format {quote(self._form)}" if self._form else "with a date, such as 2031-05-17 09:30"
@@ -129,7 +144,7 @@ class Clock:
         if form == "excel":
             return lambda cell: _EXCEL + timedelta(seconds=round(float(cell.replace(",", ".")) * 86_400))
         if form in ("dmy", "mdy"):
-            return lambda cell: _spelt(cell, day_first=form == "dmy")
+            return lambda cell: _spelt(cell, self._zone, day_first=form == "dmy")
         return lambda cell: datetime.strptime(cell, form)  # noqa: DTZ007
 
 
@@ -163,24 +178,41 @@ def _order(cells: Sequence[str]) -> str:
     return "dmy"
 
 
-def _spelt(cell: str, *, day_first: bool) -> datetime:
+def _spelt(cell: str, zone: tzinfo, *, day_first: bool) -> datetime:
     if date := _DAY_AND_MONTH.fullmatch(cell):
         day, month = (date[1], date[3]) if day_first else (date[3], date[1])
         year = int(date[4]) if len(date[4]) == 4 else 1969 + (int(date[4]) - 69) % 100
-        cell = datetime(year, int(month), int(day)).date().isoformat() + date[5]  # noqa: DTZ001
+        try:
+            cell = datetime(year, int(month), int(day)).date().isoformat() + date[5]  # noqa: DTZ001
+        except ValueError:
+            raise _Unclear(f"is no date with the {'day' if day_first else 'month'} first.") from None
     try:
         return datetime.fromisoformat(cell)
     except ValueError:
-        cell = _NAMED_OFFSET.sub("", cell)
-        one, other = (parser.parse(cell[:100], default=default, tzinfos=_offset) for default in _DEFAULTS)
-    if one != other or len(cell) > 100:
-        raise ValueError("the year or the month is missing")
+        return _worded(_NAMED_OFFSET.sub("", cell), zone)
+
+
+def _worded(cell: str, zone: tzinfo) -> datetime:
+    abbreviations = []
+
+    def offset_of(name: str | None, offset: int | None) -> int | None:
+        """Left to itself, the parser drops a zone that it does not know."""
+        if offset is None and name is not None:
+            abbreviations.append(name)
+        return offset
+
+    one, other = (parser.parse(cell[:100], default=default, tzinfos=offset_of) for default in _DEFAULTS)
+    if one.month != other.month or len(cell) > 100:
+        raise ValueError("the month is missing")
+    if one != other:
+        raise _Unclear("has no year. Write the times with one.")
     moment: datetime = one
-    return moment
-
-
-def _offset(name: str | None, offset: int | None) -> int | None:
-    """Left to itself, the parser drops a zone that it does not know."""
-    if offset is None and name is not None:
-        raise ValueError("an abbreviation may stand for several zones")
-    return offset
+    if not abbreviations:
+        return moment
+    for fold in 0, 1:
+        if (local := moment.replace(tzinfo=zone, fold=fold)).tzname() == abbreviations[0]:
+            return local
+    raise _Unclear(
+        f"has the abbreviation {quote(abbreviations[0])}, which may stand for several zones. Give a --zone that uses "
+        "it at that time, as Europe/Paris uses CET in winter."
+    )

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -15,7 +15,7 @@ from activedata import InvalidInput
 from activedata.adapters.tables import Table, open_table
 from activedata.errors import quote
 from activedata.handlers.forecasts.cells import BadCell, Clock, decimal_mark, is_gap, is_number, numbers
-from activedata.handlers.forecasts.regression import Floats
+from activedata.handlers.forecasts.regression import RUN, Floats
 from activedata.handlers.forecasts.windows import Rows, in_order
 
 CELLS = 10_000_000
@@ -27,8 +27,8 @@ _COMPACT_DATE = re.compile(r"(19|20)\d{6}")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
 _UNIX_TIME = re.compile(r"\d{8,}(\.\d+)?")
 _DIGIT = re.compile(r"\d")
+_FIGURE = re.compile(r"\W*\d")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
-_SAMPLE = 200
 
 
 @attrs.frozen(eq=False)
@@ -50,8 +50,12 @@ def read_series(
     values: Sequence[str] = (),
     by: Sequence[str] = (),
     decimal: str | None = None,
+    on_skip: Callable[[str], None] = lambda message: None,
 ) -> list[Series]:
-    """The columns are found by their names and contents unless they are given. Raises `InvalidInput`."""
+    """The columns are found by their names and contents unless they are given. Raises `InvalidInput`.
+
+    `on_skip` is told of each column that is passed over though it may be meant as a metric.
+    """
     with open_table(path, [*time, *values, *by]) as table:
         when, what, labels = ([table.index(name) for name in names] for names in (time, values, by))
         sheet = _Sheet(table)
@@ -59,6 +63,10 @@ def read_series(
     rest = [n for n, name in enumerate(table.header) if name and n not in [*when, *what, *labels]]
     numeric = [n for n in rest if sheet.is_numeric(n)]
     what = list(dict.fromkeys(what)) or numeric
+    for column in [] if values else [n for n in rest if n not in numeric]:
+        if cell := sheet.figure(column):
+            name = quote(table.header[column])
+            on_skip(f"The column {name} is left out, as it is not one of numbers, though it has {quote(cell)}.")
     if not what:
         raise InvalidInput(f"{quote(table.name)} has no column of numbers beside the times. Name one with --value.")
     with sheet.blame(when[0]):
@@ -139,9 +147,16 @@ class _Sheet:
         return [chosen] if whole else [chosen, *hours[:1]]
 
     def is_numeric(self, column: int) -> bool:
-        """Whether most cells are. A stray word is then reported, and does not make the column vanish."""
-        filled = [cell for cell in self.columns[column] if not is_gap(cell)][:_SAMPLE]
-        return 2 * sum(map(is_number, filled)) > len(filled)
+        """Whether most cells are, or a run's worth and half of the different ones. A stray word is then reported,
+        however often it stands in for a value, and does not make the column vanish."""
+        filled = {cell: count for cell, count in Counter(self.columns[column]).items() if not is_gap(cell)}
+        counts = [count for cell, count in filled.items() if is_number(cell)]
+        return 2 * sum(counts) > sum(filled.values()) or (sum(counts) >= RUN and 2 * len(counts) >= len(filled))
+
+    def figure(self, column: int) -> str | None:
+        """The newest cell that starts like a number, and is no date or time."""
+        figures = filter(_FIGURE.match, reversed(self.columns[column]))
+        return next((cell for cell in figures if not (_DATE.fullmatch(cell) or _TIME_OF_DAY.fullmatch(cell))), None)
 
     def groups(self, columns: Sequence[int]) -> dict[tuple[str, ...], Rows]:
         if not columns:
