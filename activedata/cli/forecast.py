@@ -78,7 +78,7 @@ def forecast(file: str, picture: str | None, backtest: bool, publish: bool, wind
     zone = _zone(options["zone"])
     clock = Clock(options["time_format"], zone)
     columns = {"time": options["time"], "values": options["value"], "by": options["by"]}
-    metrics = read_series(file, clock, decimal=_MARKS[options["decimal"]], **columns)
+    metrics = read_series(file, clock, decimal=_MARKS[options["decimal"]], on_skip=note, **columns)
 
     ad = open_client(create=True) if publish else None
     spare_store(ad, picture)
@@ -137,13 +137,17 @@ def _publish(
 ) -> list[Forecast]:
     from activedata.handlers.forecasts.forecaster import Forecaster
     from activedata.handlers.forecasts.judgement import moment
+    from activedata.handlers.forecasts.regression import RUN
 
     forecaster = Forecaster(ad, window=window, horizon=options["horizon"], silence=options["silence"])
     ids = [prefix + each.name for each in metrics]
     forecaster.track(ids, thresholds)
     for id, series in zip(ids, metrics, strict=True):
         forecaster.forget(id, moment(series.times[0]))  # rows may have been corrected since
-        forecaster.record_many(id, series.values[-window:], map(moment, series.times[-window:]))
+        judged = forecaster.judged(id)
+        new = 0 if judged is None else int((series.times > judged.timestamp()).sum())
+        needed = max(window, new + RUN)
+        forecaster.record_many(id, series.values[-needed:], map(moment, series.times[-needed:]))
     note(f"Published {count(forecaster.update(), 'change')}.")
     return list(filter(None, map(forecaster.forecast, ids)))
 

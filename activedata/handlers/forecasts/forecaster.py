@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from itertools import zip_longest
 from typing import Any
 
 import attrs
@@ -22,8 +23,18 @@ from activedata import Batch, BatchError, Client, Event, InvalidInput, Item, Not
 from activedata.chunks import chunks
 from activedata.errors import quote
 from activedata.handlers.forecasts import silence as alarms
-from activedata.handlers.forecasts.facts import checkpoint_of, facts_of, standing_of
-from activedata.handlers.forecasts.judgement import LIMITS, STANDING, Policy, Verdicts, judge, limits_of, transitions
+from activedata.handlers.forecasts.facts import checkpoint_of, facts_of, facts_of_visit, level_since, standing_of
+from activedata.handlers.forecasts.judgement import (
+    LIMITS,
+    STANDING,
+    Policy,
+    Verdicts,
+    Visit,
+    judge,
+    limits_of,
+    moment,
+    transitions,
+)
 from activedata.handlers.forecasts.model import (
     HORIZON,
     LARGEST,
@@ -44,7 +55,7 @@ from activedata.net.times import SECOND, Duration, instant, seconds
 EARLIEST, LATEST = -8e9, 3e10
 """Seconds from the epoch between which a point lies: from 1716 to 2920."""
 
-_PER_COMMIT = 250  # the longest ids and windows still fit in a batch
+_PER_COMMIT = 250  # metrics and visits. The longest ids and windows still fit in a batch
 _LEVEL_MOVES = {"warn", "alert", "ease", "recover"}
 
 
@@ -150,17 +161,19 @@ class Forecaster:
     def update(self) -> int:
         """Refits the metrics that have new points, and publishes what has changed. Returns how many events that took.
 
-        If the store fails it, call it again: no point is lost, and nothing is published twice.
+        A level that was reached and left since the last update is published too, at its own time. A metric's first
+        update judges only the present. If the store fails it, call it again: no point is lost, and nothing is
+        published twice.
         """
         published = 0
         with self._lock:
             for rows, times, values in self._windows.blocks(np.flatnonzero(self._due)):
-                changed = self._judge(rows, times, values).changed
-                busy = np.flatnonzero(changed | self._keep_points)
-                self._due[np.delete(rows, busy)] = False
-                for start in range(0, len(busy), _PER_COMMIT):
-                    part = busy[start : start + _PER_COMMIT]
-                    published += self._commit(rows[part], times[part], values[part], changed[part])
+                verdicts = self._judge(rows, times, values)
+                busy = np.flatnonzero(verdicts.changed | self._keep_points)
+                self._settle(np.delete(rows, busy))
+                load = np.cumsum([1 + len(verdicts.visits.get(n, ())) for n in busy.tolist()]) - 1
+                for part in np.split(busy, np.flatnonzero(np.diff(load // _PER_COMMIT)) + 1) if len(busy) else ():
+                    published += self._commit(rows[part], times[part], values[part], verdicts.changed[part])
             if self._silence is not None:
                 published += self._listen(self._silence)
         return published
@@ -172,6 +185,12 @@ class Forecaster:
             for block in self._windows.blocks(np.array([row])):
                 return self._judge(*block).forecast(0, id, self._thresholds[row])
         return None
+
+    def judged(self, id: str) -> datetime | None:
+        """The time of the metric's newest point at its last update, if it has had one."""
+        with self._lock:
+            [at] = self._windows.judged(np.array([self._row(id)]))
+        return moment(at) if np.isfinite(at) else None
 
     def retire(self, id: str) -> None:
         """Ends the metric's item, and forgets its points."""
@@ -230,29 +249,37 @@ class Forecaster:
             self._thresholds.append(thresholds)
             if kept:
                 self._windows.add(np.full(len(kept[0]), row), np.array(kept[0], float), np.array(kept[1], float))
+                self._windows.settle(np.array([row]))
         self._thresholds[self._rows[id]] = thresholds
         return self._rows[id]
 
-    def _judge(self, rows: Rows, times: Floats, values: Floats) -> Verdicts:
-        return judge(times, values, self._limits[rows], self._standings[rows], self._policy)
+    def _judge(self, rows: Rows, times: Floats, values: Floats, told: Floats | None = None) -> Verdicts:
+        """`told` is when each level was last published. That is after the last update if its answer was lost."""
+        since = self._windows.judged(rows)
+        if told is not None:
+            told = told + 1 / SECOND  # it was rounded
+            since = np.where(told <= times[:, -1] + 2 / SECOND, np.maximum(since, told), since)  # or it was a mistake
+        missed = self._windows.missed(rows, times, values, since)
+        return judge(times, values, self._limits[rows], self._standings[rows], self._policy, missed)
+
+    def _settle(self, rows: Rows) -> None:
+        self._due[rows] = False
+        self._windows.settle(rows)
 
     def _commit(self, rows: Rows, times: Floats, values: Floats, changed: Any) -> int:
         """Publishes the changes of some metrics, and keeps their points, in one commit."""
         movers = rows[changed]
         items = self._ad.items([(METRIC.name, self._ids[row]) for row in movers])
         before = self._standings[movers] = np.array([standing_of(item) for item in items], STANDING)
-        verdicts = self._judge(movers, times[changed], values[changed])
+        verdicts = self._judge(movers, times[changed], values[changed], np.array([level_since(item) for item in items]))
         try:
             with self._ad.batch() as batch:
                 for n, (row, item) in enumerate(zip(movers.tolist(), items, strict=True)):
-                    id, thresholds, after = self._ids[row], self._thresholds[row], verdicts.standings[n]
+                    id, thresholds = self._ids[row], self._thresholds[row]
                     if item is None or not item.live or CREATED in item.places:
                         self._enrol(batch, id, item, attrs.asdict(thresholds), ())
-                    forecast = verdicts.forecast(n, id, thresholds)
-                    for name, tags in transitions(before[n], after):
-                        facts = facts_of(forecast, float(after["retry_at"]), outlook=name not in _LEVEL_MOVES)
-                        others = [each for each in THRESHOLDS if each not in tags]
-                        batch.publish(f"metric.{name}", id, tags=tags, remove_tags=others, facts=facts, at=forecast.at)
+                    forecast, visits = verdicts.forecast(n, id, thresholds), verdicts.visits.get(n, [])
+                    _publish(batch, forecast, before[n], visits, verdicts.standings[n])
                 if self._keep_points:
                     for row, *points in zip(rows.tolist(), times.tolist(), values.tolist(), strict=True):
                         batch.checkpoint(checkpoint_of(self._ids[row]), points)
@@ -261,7 +288,8 @@ class Forecaster:
                 raise
             # Someone has published since the items were read. They stay due, and the next update reads them again.
         else:
-            self._standings[movers], self._due[rows] = verdicts.standings, False
+            self._standings[movers] = verdicts.standings
+            self._settle(rows)
         self._report(batch)
         return len(batch) - len(batch.refused)
 
@@ -272,6 +300,18 @@ class Forecaster:
         if self._on_event is not None:
             for event in events:
                 self._on_event(event)
+
+
+def _publish(batch: Batch, forecast: Forecast, before: np.void, visits: Sequence[Visit], after: np.void) -> None:
+    for (name, tags), visit in zip_longest(transitions(before, visits, after), visits):
+        if visit is None:
+            at, facts = forecast.at, facts_of(forecast, float(after["retry_at"]), outlook=name not in _LEVEL_MOVES)
+        else:
+            at, facts = moment(visit.at), facts_of_visit(visit, forecast)
+        if name in ("warn", "alert"):
+            facts[f"{tags[0]}_in"] = 0  # so a guard on the wait also catches what nobody foresaw
+        others = [each for each in THRESHOLDS if each not in tags]
+        batch.publish(f"metric.{name}", forecast.id, tags=tags, remove_tags=others, facts=facts, at=at)
 
 
 def _numbers(values: Iterable[float | None]) -> Floats:

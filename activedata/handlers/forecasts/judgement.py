@@ -8,8 +8,9 @@ and thresholds of falling metrics are negated here, so that higher is always wor
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import attrs
@@ -18,23 +19,28 @@ from numpy.typing import NDArray
 
 from activedata.handlers.forecasts.model import ASIDE, CALM, EXPECTED, LEVELS, REACH, THRESHOLDS, Forecast, Thresholds
 from activedata.handlers.forecasts.regression import FEWEST, RUN, SHORTEST, STEADY, Floats, Lines, fit
+from activedata.handlers.forecasts.stairs import follow_stairs
+from activedata.handlers.forecasts.windows import Runs
 
 Records = NDArray[np.void]
 
 LIMITS = np.dtype([("sign", float), ("thresholds", float, 2), ("max_error", float)])
 """`Thresholds` in an array. NaN is none."""
 
-STANDING = np.dtype([("level", np.int8), ("retry_at", float), ("crossings", float, 2), ("as_of", float)])
-"""What has been published: the index in `LEVELS`; if it is set aside, until when; the expected crossings, and when they
-were foreseen. NaN is none."""
+STANDING = np.dtype(
+    [("level", np.int8), ("retry_at", float), ("crossings", float, 2), ("as_of", float), ("pace", float)]
+)
+"""What has been published: the index in `LEVELS`; if it is set aside, until when; the expected crossings, when they
+were foreseen, and the slope that leads to them. NaN is none."""
 
-FRESH = (0, math.nan, (math.nan, math.nan), math.nan)
+FRESH = (0, math.nan, (math.nan, math.nan), math.nan, math.nan)
 
 _TOLERATED = 0.1
 _RESUME = 0.8
 _STILL_STEADY = STEADY / 2
 _STILL_NEAR = 1.5
 _MOVED = 0.25
+_MARKS = np.array([600, 1_800, 3_600, 6 * 3_600, 86_400, 7 * 86_400])  # the waits that guards are likely to name
 _FARTHEST = 100 * 365 * 86_400.0
 
 
@@ -44,6 +50,14 @@ class Policy:
 
     horizon: float
     retry: float
+
+
+class Visit(NamedTuple):
+    """A level that a metric reached and left again between two updates, and the point that took it there."""
+
+    level: int
+    at: float
+    value: float
 
 
 class Verdicts(NamedTuple):
@@ -56,6 +70,8 @@ class Verdicts(NamedTuple):
     """When each threshold would be crossed, near or far."""
     at: Floats
     value: Floats
+    visits: dict[int, list[Visit]]
+    """By row, for those that have any."""
 
     def forecast(self, row: int, id: str, thresholds: Thresholds) -> Forecast:
         sign, standing, lines = -1 if thresholds.falling else 1, self.standings[row], self.lines
@@ -99,8 +115,13 @@ def is_aside(standing: np.void) -> bool:
     return not math.isnan(standing["retry_at"])
 
 
-def judge(times: Floats, values: Floats, limits: Records, before: Records, policy: Policy) -> Verdicts:
-    """The new standing of each row, all of which have equally many points, and the grounds for it."""
+def judge(
+    times: Floats, values: Floats, limits: Records, before: Records, policy: Policy, missed: Runs | None = None
+) -> Verdicts:
+    """The new standing of each row, all of which have equally many points, and the grounds for it.
+
+    `missed` has the runs that came between the standing `before` and the newest point.
+    """
     values, thresholds, now = values * limits["sign"][:, None], limits["thresholds"], times[:, -1]
     lines = fit(times, values)
     size = np.sort(np.abs(values), axis=1)[:, (values.shape[1] - 1) * 9 // 10]
@@ -110,9 +131,17 @@ def judge(times: Floats, values: Floats, limits: Records, before: Records, polic
     after = before.copy()
     after["retry_at"] = _retry_times(times, values, lines, max_error, before["retry_at"], policy)
     sound = np.isnan(after["retry_at"]) & (lines.error <= max_error)
-    after["level"] = _levels(values, lines, sound, thresholds, before["level"])
+    visits = {} if missed is None else _replay(missed, limits, np.where(sound, lines.error, 0), before["level"])
+    for row, path in visits.items():
+        after["level"][row] = path[-1].level
+    after["level"] = _levels(values, lines, sound, thresholds, after["level"])
+    for row, path in visits.items():
+        if path[-1].level == after["level"][row]:
+            path.pop()  # it is still there, which is published with the present forecast
+    visits = {row: path for row, path in visits.items() if path}
 
     awaited = ~np.isnan(before["crossings"])
+    lines = follow_stairs(lines, times, values, np.where(awaited.any(axis=1), before["pace"], np.nan))
     steady = sound & (lines.steadiness >= np.where(awaited.any(axis=1), _STILL_STEADY, STEADY))
     trend = np.where(steady, lines.slope, 0.0)
     with np.errstate(over="ignore"):
@@ -124,7 +153,9 @@ def judge(times: Floats, values: Floats, limits: Records, before: Records, polic
     news = (awaited == np.isnan(near)).any(axis=1) | _outdated(before, near, now, lines)
     after["crossings"][news], after["as_of"][news] = (now[:, None] + near)[news], now[news]
     changed = news | (after["level"] != before["level"]) | (np.isnan(after["retry_at"]) != np.isnan(before["retry_at"]))
-    return Verdicts(after, changed, lines, trend, max_error, now[:, None] + waits, now, values[:, -1])
+    changed[list(visits)] = True
+    after["pace"][changed] = trend[changed]
+    return Verdicts(after, changed, lines, trend, max_error, now[:, None] + waits, now, values[:, -1], visits)
 
 
 def judge_one(id: str, times: Floats, values: Floats, thresholds: Thresholds, policy: Policy) -> Forecast:
@@ -133,14 +164,17 @@ def judge_one(id: str, times: Floats, values: Floats, thresholds: Thresholds, po
     return judge(times[None], values[None], limits, before, policy).forecast(0, id, thresholds)
 
 
-def transitions(before: np.void, after: np.void) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """What to publish for one metric, in order: each transition, and the thresholds that it is tagged with."""
-    was, level = int(before["level"]), int(after["level"])
-    if level != was:
-        yield (
-            ("recover", "warn" if was < level else "ease", "alert")[level],
-            THRESHOLDS[level - 1 : level] if level else (),
-        )
+def transitions(before: np.void, visits: Sequence[Visit], after: np.void) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """What to publish for one metric, in order: each transition, and the thresholds that it is tagged with.
+
+    The first ones are those of the `visits`, one for each.
+    """
+    for was, level in pairwise([int(before["level"]), *(each.level for each in visits), int(after["level"])]):
+        if level != was:
+            yield (
+                ("recover", "warn" if was < level else "ease", "alert")[level],
+                THRESHOLDS[level - 1 : level] if level else (),
+            )
     if is_aside(after):
         if not is_aside(before):
             yield "set_aside", ()
@@ -148,11 +182,13 @@ def transitions(before: np.void, after: np.void) -> Iterator[tuple[str, tuple[st
     if is_aside(before):
         yield "resume", ()
     old, new = expected(before), expected(after)
+    moved = not np.array_equal(before["crossings"], after["crossings"], equal_nan=True)
     if set(new) - set(old):
         yield "predict", new
     elif old and not new:
-        yield "fulfil" if set(old) <= set(THRESHOLDS[:level]) else "withdraw", ()
-    elif new and (new != old or not np.array_equal(before["crossings"], after["crossings"], equal_nan=True)):
+        highest = max([after["level"], *(each.level for each in visits)])
+        yield "fulfil" if set(old) <= set(THRESHOLDS[:highest]) else "withdraw", ()
+    elif new and (moved or before["as_of"] != after["as_of"]):
         yield "revise", new
 
 
@@ -181,12 +217,34 @@ def _levels(
     return np.where(past[:, 1], 2, past[:, 0]).astype(np.int8)
 
 
+def _replay(runs: Runs, limits: Records, error: Floats, before: NDArray[np.int8]) -> dict[int, list[Visit]]:
+    """The levels that these runs take each row through, by the rule of `_levels`."""
+    sign, thresholds = limits["sign"][:, None], limits["thresholds"]
+    low, high = np.where(sign > 0, runs.low, -runs.high), np.where(sign > 0, runs.high, -runs.low)
+    floor, ceiling = (
+        np.where(each >= thresholds[:, 1:], 2, each >= thresholds[:, :1]) for each in (low, high + error[:, None])
+    )
+    present = ~np.isnan(runs.at)
+    moves = present & ((floor > before[:, None]) | (ceiling < before[:, None]))
+    visits: dict[int, list[Visit]] = {}
+    for row in np.flatnonzero(moves.any(axis=1)).tolist():
+        level, columns = int(before[row]), (each[row, present[row]].tolist() for each in (floor, ceiling, *runs[:2]))
+        for least, most, at, value in zip(*columns, strict=True):
+            if not least <= level <= most:
+                level = min(max(level, least), most)
+                visits.setdefault(row, []).append(Visit(level, at, value))
+    return visits
+
+
 def _outdated(before: Records, waits: Floats, now: Floats, lines: Lines) -> NDArray[np.bool_]:
-    """Whether a published crossing has moved by a quarter, or is half as far off, and by more than a run of points."""
+    """Whether a published crossing has moved by a quarter and by more than a run of points, is half as far off, or has
+    come within a mark. Guards see only the wait that was published, so nothing holds back the last two."""
     said = before["crossings"] - before["as_of"][:, None]
     left = before["crossings"] - now[:, None]
     least = (RUN * lines.span / (lines.points - 1))[:, None]
     moved = np.abs(waits - left) > np.maximum(_MOVED * np.maximum(waits, said), least)
-    nearer = said - waits > np.maximum(said / 2, least)
+    said, waits = np.round(said), np.round(waits)  # as the facts have them
+    within = np.searchsorted(_MARKS, waits, "right") < np.searchsorted(_MARKS, said, "right")
+    nearer = (waits < said) & (within | (waits <= said / 2))
     outdated: NDArray[np.bool_] = (moved | nearer).any(axis=1)  # type: ignore[assignment,unused-ignore]
     return outdated

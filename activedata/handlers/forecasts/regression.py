@@ -116,7 +116,7 @@ def _check_outage(lines: Lines, times: Floats, values: Floats) -> Lines:
     foreseen = np.abs(lines.slope) * gap
     seen = np.sign(lines.slope) * np.diff(values[:, -SHORTEST:], axis=1)[rows, longest]
     recent = steps.shape[1] - longest < FEWEST
-    stale = recent & (gap > _OUTAGE * _median(steps)) & (seen < foreseen / 2 - _BIWEIGHT * lines.error)
+    stale = recent & (gap > _OUTAGE * median(steps)) & (seen < foreseen / 2 - _BIWEIGHT * lines.error)
     return lines._replace(
         level=np.where(stale, values[:, -1], lines.level), steadiness=np.where(stale, 0.0, lines.steadiness)
     )
@@ -126,13 +126,13 @@ def _line(times: Floats, values: Floats) -> tuple[Lines, NDArray[np.bool_]]:
     """The line through all of these points, and whether the newest have left it."""
     count, width = values.shape
     lag = (width + 1) // 2
-    slope = _median((values[:, lag:] - values[:, :-lag]) / (times[:, lag:] - times[:, :-lag]))
+    slope = median((values[:, lag:] - values[:, :-lag]) / (times[:, lag:] - times[:, :-lag]))
     rest = values - slope[:, None] * times
-    level = _median(rest)
+    level = median(rest)
     rest -= level[:, None]
     span = -times[:, 0]
     rounding = _ROUNDING * (np.abs(level) + np.abs(slope) * span) + 1e-100
-    scale = np.maximum(_MEDIAN_TO_DEVIATION * _median(np.abs(rest)), rounding)
+    scale = np.maximum(_MEDIAN_TO_DEVIATION * median(np.abs(rest)), rounding)
 
     # Half of the points are within the scale, so the weights never all vanish.
     weights = np.minimum(np.abs(rest) / (_BIWEIGHT * scale)[:, None], 1.0)
@@ -148,7 +148,7 @@ def _line(times: Floats, values: Floats) -> tuple[Lines, NDArray[np.bool_]]:
 
     newest = rest[:, -RUN:]
     broken = np.maximum(newest.min(axis=1), -newest.max(axis=1)) > _OFF_LINE * scale
-    level = np.where(broken, level + _median(newest), level)
+    level = np.where(broken, level + median(newest), level)
 
     bound = np.sort(np.abs(rest), axis=1)[:, -1 - max(width // 10, 1), None]
     rest = np.clip(rest, -bound, bound)
@@ -164,7 +164,7 @@ def _slope_error(times: Floats, residuals: Floats, rounding: Floats) -> Floats:
     return np.sqrt((_dot(off, off) / (FEWEST - 2) + rounding**2) / _dot(when, when))
 
 
-def _median(rows: Floats) -> Floats:
+def median(rows: Floats) -> Floats:
     """For rows this short, sorting is several times faster than `np.median`."""
     ordered, width = np.sort(rows, axis=1), rows.shape[1]
     return (ordered[:, width // 2] + ordered[:, (width - 1) // 2]) / 2

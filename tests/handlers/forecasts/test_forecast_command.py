@@ -53,6 +53,13 @@ SAVED = {
         *("--time-format", "dmy"),
     ),
     "local": ({"row": lambda at, value: f"{at + timedelta(hours=1):%F %T},{value}"}, "--zone", "Europe/Paris"),
+    "date's own": (
+        {"row": lambda at, value: f"{at + timedelta(hours=1):%a %b %d %T CET %Y},{value}"},
+        *("--zone", "Europe/Paris"),
+    ),
+    "units": ({"row": lambda at, value: f"{at},{value} GB"},),
+    "offline at first": ({"row": lambda at, value: f"{at},{value if at.hour > 13 else 'offline'}"},),
+    "a column of states": ({"header": "time,state,used", "row": lambda at, value: f"{at},200 OK,{value}"},),
     "excel": ({"row": lambda at, value: f"{at.timestamp() / 86_400 + 25_569},{value}"}, "--time-format", "excel"),
 }
 
@@ -70,7 +77,16 @@ REFUSED = {
     "line 2: the row has 3 cells": {"row": lambda at, value: f"{at},{comma(value)}"},
     'line 5: .*"full" is not a number': {"row": lambda at, value: f"{at},{'full' if at.hour == 3 else value}"},
     'line 2: .*"00:00" is not a time with a date': {"row": lambda at, value: f"{at:%H:%M},{value}"},
-    'line 2: .*EST" is not a time': {"row": lambda at, value: f"{at:%F %T} EST,{value}"},
+    'line 2: .*abbreviation "EST".*--zone': {"row": lambda at, value: f"{at:%F %T} EST,{value}"},
+    "line 2: .*has no year": {"row": lambda at, value: f"{at:%b %d %T},{value}"},
+    "line 2: .*no date with the day first": {"row": lambda at, value: f"31/02/2024 {at:%T},{value}"},
+    'line 14: .*"1030.0 TB" is not in the unit of "1000.0 GB"': {
+        "row": lambda at, value: f"{at},{value} {'GB' if at.hour < 12 else 'TB'}"
+    },
+    'line 2: in the column "b", "broken" is not a number': {
+        "header": "time,a,b",
+        "row": lambda at, value: f"{at},1,{'broken' if at.hour < 20 else value}",
+    },
     "line 2: .*no recent Unix time": {"row": lambda at, value: f"{at.hour},{value}"},
     'Give --by "host"': {"header": "time,host,used", "row": lambda at, value: f"{at},a,{value}\n{at},b,1"},
     'Give --by "node"': {"header": "time,node,used", "row": lambda at, value: f"{at},1,{value}\n{at},2,1"},
@@ -142,3 +158,27 @@ def test_a_file_that_has_stopped_growing_is_pointed_out():
     shell("forecast", "disk.csv", "--critical", 1_250, "--publish", "--silence", "1h")
     with activedata.connect() as ad:
         assert [each.id for each in ad.find("alarm", live=True)] == ["silent:disk.csv/used"]
+
+
+def test_a_column_of_figures_that_is_left_out_is_named():
+    save("time,host,used,cost", lambda at, value: f"{at},node7,{value},${value}")
+    notes = shell("forecast", "disk.csv").stderr
+    assert 'The column "cost" is left out' in notes and "host" not in notes
+
+
+def test_an_abbreviation_settles_the_hour_that_the_clocks_repeat():
+    Path("disk.csv").write_text("time,used\nSun Oct 27 02:30:00 CET 2024,2\nSun Oct 27 02:30:00 CEST 2024,1\n")
+    found = shell.one("forecast", "disk.csv", "--zone", "Europe/Paris")
+    assert (datetime.fromisoformat(found["at"]), found["value"]) == (datetime(2024, 10, 27, 1, 30, tzinfo=UTC), 2)
+
+
+@pytest.mark.parametrize("since", [3, 400])
+def test_an_excursion_between_two_runs_from_cron_is_published_once(since):
+    values = [*[99] * 5, *[50] * 300, *[99] * 7, *[50] * since]
+    for count in 300, len(values), len(values):
+        rows = [f"{START + timedelta(minutes=n)},{value}" for n, value in enumerate(values[:count])]
+        Path("disk.csv").write_text("\n".join(["time,used", *rows]) + "\n")
+        shell("forecast", "disk.csv", "--critical", 95, "--publish")
+    with activedata.connect() as ad:
+        events = ad.history("metric", "disk.csv/used")[2:]
+    assert [event.transition for event in events] == ["metric.alert", "metric.recover"]

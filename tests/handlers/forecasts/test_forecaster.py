@@ -280,3 +280,112 @@ def test_a_silent_metric_has_one_alarm_until_it_reports_or_retires(ad, id):
     assert (forecaster.update(), alarms()) == (1, [id])
     forecaster.retire(id)
     assert (forecaster.update(), alarms()) == (0, [])
+
+
+def feed(ad, values, every, step=1, thresholds=LIMITS, restart=False, **settings):
+    """A point each `step` minutes, and an update after each `every`. Returns the events after `begin`."""
+    for start in range(0, len(values), every):
+        if restart or not start:
+            forecaster = Forecaster(ad, keep_points=restart, **settings)
+            forecaster.track("disk", thresholds)
+        for n, value in enumerate(values[start : start + every], start):
+            forecaster.record("disk", value, minute(n * step))
+        forecaster.update()
+    assert forecaster.update() == 0
+    return ad.history("metric", "disk")[2:]
+
+
+@pytest.mark.parametrize("size", [0, 0.05])
+@pytest.mark.parametrize(("step", "minutes"), [(60, 530), (60, 650), (30, 500), (15, 610), (5, 600)])
+def test_a_guard_on_the_wait_fires_at_the_first_point_within_it(ad, step, minutes, size):
+    count = minutes // step + 1
+    values = 50 + 45 * np.arange(count) * step / minutes + noise(count, size)
+    events = feed(ad, values, 1, step, Thresholds(critical=95))
+    first = next(event for event in events if event.facts["critical_in"] < 3_600)
+    assert first.transition == "metric.revise" and minute(minutes - 60) <= first.at <= minute(minutes - 60 + step)
+    assert len(events) < 12
+
+
+def test_a_sudden_fill_has_a_wait_of_zero(ad):
+    alert, recover = feed(ad, [*[50] * 30, *[99] * 3, *[50] * 3], 1)
+    assert (alert.transition, alert.facts["critical_in"], "critical" in alert.tags) == ("metric.alert", 0, True)
+    assert "critical_in" not in recover.facts
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("every", [1, 7, 21, 40])
+def test_the_levels_are_the_same_however_seldom_it_is_updated(ad, every, sign, restart):
+    values = np.full(120, 50)
+    values[41:44], values[50:54], values[54:57], values[62:64], values[79:82] = 99, 99, 85, 99, 85
+    thresholds = Thresholds(warning=sign * 80, critical=sign * 95)
+    feed(ad, sign * values, every, thresholds=thresholds, restart=restart)
+    levels = [name for name in story(ad) if name in ("warn", "alert", "ease", "recover")]
+    assert levels == ["alert", "recover", "alert", "ease", "recover", "warn", "recover"]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("at_once", [False, True])
+def test_an_excursion_that_has_left_the_window_is_still_published(ad, at_once, sign):
+    forecaster = follow(ad, [sign * 50] * 3, Thresholds(critical=sign * 95, falling=sign < 0), window=8)
+    values = sign * np.array([50, 500, 50, 99, 99, 99, *[50] * 30])
+    for part in np.array_split(np.arange(36), 1 if at_once else 36):
+        forecaster.record_many("disk", values[part], map(minute, (part + 3).tolist()))
+    assert (forecaster.update(), story(ad)) == (2, ["alert", "recover"])
+    alert = ad.history("metric", "disk")[2]
+    assert (alert.at, alert.facts["value"]) == (minute(8), sign * 99)
+    assert alert.facts["message"] == f"Was past critical ({sign * 95}) at 2024-05-17 00:08:00 UTC."
+
+
+def test_the_past_that_a_metric_starts_with_raises_nothing(ad):
+    assert feed(ad, [*[50] * 20, *[99] * 5, *[50] * 60], 85) == []
+
+
+def test_an_excursion_is_published_once_though_the_answer_is_lost(ad, monkeypatch):
+    forecaster = follow(ad, [50] * 3, window=240)
+    forecaster.record_many("disk", [*[99] * 3, *[50] * 40], map(minute, range(3, 46)))
+    commit = activedata.Batch._commit
+
+    def lose_the_answer(batch):
+        commit(batch)
+        raise OutcomeUnknown("The answer was lost.")
+
+    with monkeypatch.context() as patch, pytest.raises(OutcomeUnknown):
+        patch.setattr(activedata.Batch, "_commit", lose_the_answer)
+        forecaster.update()
+    assert (forecaster.update(), story(ad)) == (0, ["alert", "recover"])
+
+
+def percentages(hourly, count, until=math.inf):
+    return np.floor(88 + hourly * np.minimum(np.arange(count), until) / 60)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_whole_percentages_are_foreseen_once_and_on_time(ad, restart):
+    events = feed(ad, percentages(0.4, 1_060), 5, thresholds=Thresholds(critical=95), restart=restart)
+    assert story(ad) == ["predict", "alert", "fulfil"]
+    crossings = {event.facts["critical_at"] for event in events if "critical_at" in event.facts}
+    assert all(abs(datetime.fromisoformat(each) - minute(1_050)) < timedelta(minutes=10) for each in crossings)
+    assert next(event.at for event in events if event.facts["critical_in"] < 3_600) < minute(1_000)
+
+
+@pytest.mark.parametrize(
+    ("values", "by"),
+    [
+        (percentages(0.4, 900, until=620), 830),
+        (percentages(1, 500, until=260), 370),
+        (percentages(0.4, 700) - 20 * (np.arange(700) > 640), 645),
+        (85 + 0.01 * np.minimum(np.arange(450), 300), 320),
+        (85 + 0.01 * np.minimum(np.arange(450), 300) + noise(450, 0.01), 330),
+    ],
+    ids=["slow steps", "quicker steps", "a clean-up", "smooth", "noisy"],
+)
+def test_a_climb_that_ends_is_withdrawn_for_good(ad, values, by):
+    events = feed(ad, values, 3, thresholds=Thresholds(critical=95))
+    assert story(ad) == ["predict", "withdraw"] and events[-1].at <= minute(by)
+
+
+def test_a_runaway_writer_overrules_the_steps(ad):
+    values = percentages(0.4, 410) - 30 + 2 * np.maximum(np.arange(410) - 400, 0)
+    events = feed(ad, values, 5, thresholds=Thresholds(critical=95), horizon="7d")
+    assert events[-1].facts["per_hour"] == pytest.approx(120, rel=0.05)
