@@ -57,6 +57,8 @@ class Scope:
     outer: Scope | None = None
     named: dict[str, Term] = attrs.field(factory=dict)
     """By the statements in a FOREACH block."""
+    alias: str | None = None
+    """Of the relation whose records these are."""
 
     def inside(self, bag: Term) -> Scope:
         return Scope(bag.type.fields, self.call, self.relations, self.code, self.code.variable(), self)
@@ -135,16 +137,30 @@ class Scope:
 
     _range = _star
 
-    def _reference(self, name: str) -> Term:
+    def _reference(self, name: str, field: str | None = None) -> Term:
+        """`field` is what follows it after a dot."""
         if name in self.named:
             return self.named[name]
         if not name.startswith("$") and not schemas.matches(self.schema, name):
             if self.outer and (name in self.outer.named or schemas.matches(self.outer.schema, name)):
                 return self.outer._reference(name)
+            if name == self.alias:
+                raise Mistake(f"{name} is this statement's input, and no field of it. {self._instead(field)}")
             if name in self.relations:
                 advice = "Using a relation as a scalar is not supported: JOIN it BY 1. After a JOIN, write"
                 raise Mistake(f"{name} is a relation, and no field here. {advice} {name}::field.")
         return self.field(schemas.position(self.schema, str(name)))
+
+    def _instead(self, field: str | None) -> str:
+        """What to write for `input.field`, or for the input's name alone."""
+        if field is None:
+            bags = [each.name for each in self.schema or () if each.name and each.type.kind == "bag"]
+            return f"Write {' or '.join(bags)} for the bag." if bags else "Name a field, or GROUP it first for a bag."
+        try:
+            schemas.position(self.schema, field)
+        except Mistake as mistake:
+            return str(mistake)
+        return f"Write {field}, not {self.alias}.{field}."
 
     def _number(self, written: str) -> Term:
         if re.fullmatch(r"\d+[lL]?", written):
@@ -188,7 +204,10 @@ class Scope:
         return self.code.cast(term, schemas.refined(term.type, target))
 
     def _projection(self, operand: Node, *references: Node) -> Term:
-        whole = self.term(operand)
+        if operand.data == "reference":
+            whole = self._reference(operand.children[0], str(references[0].children[0]))
+        else:
+            whole = self.term(operand)
         if whole.type in UNTYPED:
             whole = self.code.cast(whole, Type("tuple"))
         if whole.type.kind not in ("tuple", "bag"):

@@ -157,7 +157,7 @@ class Operators:
         return Relation(given.rows.limit(min(scope.code.literals[term.value], 2**31 - 1)), given.schema)
 
     def _scope(self, relation: Relation) -> Scope:
-        return Scope(relation.schema, self._library.call, self._aliases)
+        return Scope(relation.schema, self._library.call, self._aliases, alias=relation.alias)
 
     def _keyed(self, items: Sequence[Node], strategy: str | None, is_lean: bool = False) -> _Keyed:
         """If `is_lean`, a field that is the key is not shuffled twice, and one field that is left travels bare.
