@@ -19,6 +19,16 @@ LONGEST_LINE = 64 * 2**20
 _BLOCK = 2**18
 _LEAST_PART, _MOST_PART = 2**20, 64 * 2**20
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
+_FORMATS = {
+    b"PK\x03\x04": "an .xlsx or .ods workbook, or another ZIP archive. Save the sheet as CSV, or unpack the archive",
+    b"\xd0\xcf\x11\xe0": "an .xls workbook, or another Office file. Save the sheet as CSV",
+    b"PAR1": "a Parquet file. Export it as CSV",
+    b"\x1f\x8b": "compressed by gzip. Unpack it, or end its name in .gz",
+    b"BZh91AY": "compressed by bzip2. Unpack it, or end its name in .bz2",
+    b"\xfd7zXZ": "compressed by xz. Unpack it",
+    b"\x28\xb5\x2f\xfd": "compressed by zstd. Unpack it",
+}
+"""By their first bytes. These only word an error."""
 
 
 class Part(NamedTuple):
@@ -27,6 +37,8 @@ class Part(NamedTuple):
     file: str
     start: int = 0
     end: int | None = None
+    first: str = ""
+    """The first file of those that it is read with, for a reader."""
 
 
 class Text(NamedTuple):
@@ -35,8 +47,11 @@ class Text(NamedTuple):
     path: str
     encoding: str = "utf-8"
     """One that extends ASCII."""
-    reader: Callable[[Iterator[str]], Iterator[Any]] | None = None
-    """Turns a whole file's lines into records. It gives one for each line, so that each knows its line."""
+    reader: Callable[[Iterator[str], Part], Iterator[Any]] | None = None
+    """Turns a whole file's lines into records. It gives one for each line, so that each knows its line.
+
+    That is None where no record starts. Below the first record, a line whose quotes pair up is left as it is.
+    """
 
     @property
     def is_plain(self) -> bool:
@@ -57,15 +72,15 @@ class Text(NamedTuple):
         step = min(max(sum(sizes.values()) // workers + 1, _LEAST_PART), _MOST_PART)
         parts = []
         for file, size in sizes.items():
-            if workers == 1 or self.reader or os.path.splitext(file)[1] in _OPENERS or size <= step:
-                parts.append(Part(file))
+            if workers == 1 or self.reader or is_packed(file) or size <= step:
+                parts.append(Part(file, first=next(iter(sizes))))
             else:
                 parts += [Part(file, start, start + step) for start in range(0, size, step)]
         return parts or [Part(os.devnull)]
 
     def read(self, part: Part) -> Iterator[Any]:
         lines = itertools.chain.from_iterable(self._blocks(part))
-        return lines if self.reader is None else self.reader(lines)
+        return lines if self.reader is None else self.reader(lines, part)
 
     def _blocks(self, part: Part) -> Iterator[list[str]]:
         try:
@@ -93,13 +108,27 @@ class Text(NamedTuple):
             with _open(file) as stream:
                 sizes = (min(_BLOCK, at + error.start - done) for done in range(0, at + error.start, _BLOCK))
                 line = 1 + sum(stream.read(size).count(b"\n") for size in sizes)
-            raise InvalidInput(
-                f"Line {line:,} of {quote(file)} is not {self.encoding} text. Save it as UTF-8."
-            ) from None
+            raise unreadable(file, f"Line {line:,} of {quote(file)} is not {self.encoding} text.") from None
+
+
+def is_packed(file: str) -> bool:
+    return _suffix(file) in _OPENERS
+
+
+def unreadable(file: str, problem: str) -> InvalidInput:
+    """The error for a file that cannot be decoded. If it is no text at all, that is told in the problem's place."""
+    with _open(file) as stream:
+        start = stream.read(8)
+    format = next((told for mark, told in _FORMATS.items() if start.startswith(mark)), None)
+    return InvalidInput(f"{quote(file)} is not text: it is {format}." if format else f"{problem} Save it as UTF-8.")
+
+
+def _suffix(file: str) -> str:
+    return os.path.splitext(file)[1].lower()
 
 
 def _open(file: str) -> IO[bytes]:
-    stream: IO[bytes] = _OPENERS.get(os.path.splitext(file)[1], open)(file, "rb")
+    stream: IO[bytes] = _OPENERS.get(_suffix(file), open)(file, "rb")
     return stream
 
 

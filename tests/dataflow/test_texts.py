@@ -25,15 +25,20 @@ def test_parts_hold_each_line_once_wherever_they_are_cut(tmp_path, monkeypatch, 
 
 
 def test_a_folder_is_its_files_in_order_less_the_markers(tmp_path):
-    for name, data in {"b": b"2\n", "a.gz": gzip.compress(b"1"), "_SUCCESS": b"x", ".crc": b"x", "c": b""}.items():
+    for name, data in {"b": b"2\n", "a.GZ": gzip.compress(b"1"), "_SUCCESS": b"x", ".crc": b"x", "c": b""}.items():
         (tmp_path / name).write_bytes(data)
     assert lines(tmp_path) == ["1", "2"] and lines(tmp_path / "[bc]") == ["2"]
 
 
 @pytest.mark.parametrize(
     ("name", "data", "why"),
-    [("a", b"fine\ncaf\xe9\n", "Line 2 of .* is not utf-8"), ("a.gz", gzip.compress(b"x" * 99)[:-9], "cannot be read")],
-    ids=["encoding", "truncated"],
+    [
+        ("a", b"fine\ncaf\xe9\n", "Line 2 of .* is not utf-8"),
+        ("a.gz", gzip.compress(b"x" * 99)[:-9], "cannot be read"),
+        ("a.xlsx", b"PK\x03\x04\x14\x00\xe9", "xlsx .* Save the sheet as CSV"),
+        ("a.csv", gzip.compress(b"x"), "gzip. Unpack it, or end its name in .gz"),
+    ],
+    ids=["encoding", "truncated", "workbook", "packed"],
 )
 def test_a_file_that_cannot_be_read_is_named(tmp_path, name, data, why):
     (tmp_path / name).write_bytes(data)

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from activedata import InvalidInput
-from activedata.dataflow.texts import LONGEST_LINE, Part, Text
+from activedata.dataflow.texts import LONGEST_LINE, Part, Text, is_packed, unreadable
 from activedata.errors import quote
 
 Placed = tuple[int, Any]
@@ -23,6 +23,8 @@ OFFSET_BITS = 48
 _CELL, _BLOCK = 2**10, 2**20
 _SAMPLED_BYTES = 64 * 2**20
 """Of one source, however long its lines."""
+_TOP = 2**14
+"""Bytes of a file in which a reader is to find its first record."""
 _HITS = 100
 _FILES = 32
 """Of those that can only be read from the start."""
@@ -66,7 +68,7 @@ class Seekable(Supply):
         super().__init__()
         self._text, self._files, self._errors = text, files, errors
         self._sizes = [os.path.getsize(file) for file in files]
-        self._heads: dict[int, list[str]] = {}
+        self._firsts: dict[int, int] = {}
 
     def find(self, text: str, most_bytes: int) -> tuple[list[Placed], int]:
         needle, found, read = text.encode(self._text.encoding, "replace"), list[Placed](), 0
@@ -112,29 +114,30 @@ class Seekable(Supply):
             return offset, data
 
     def _records_of(self, number: int, offset: int, data: bytes) -> Iterable[Placed]:
-        raw, reader = data.splitlines(keepends=True), self._text.reader
+        raw, file = data.splitlines(keepends=True), self._files[number]
         positions = itertools.accumulate(map(len, raw), initial=(number << OFFSET_BITS) + offset)
-        try:
-            lines = [line.rstrip(b"\r\n").decode(self._text.encoding, self._errors) for line in raw]
-        except UnicodeDecodeError as error:
-            raise InvalidInput(
-                f"{quote(self._files[number])} is not {self._text.encoding} text near byte {offset + error.start:,}. "
-                "Save it as UTF-8."
-            ) from None
-        if lines and not offset:
-            lines[0] = lines[0].removeprefix("\ufeff")
-        if reader is None:
-            return zip(positions, lines, strict=False)
+        placed = zip(positions, lines := self._decoded(file, offset, raw), strict=False)
+        if self._text.reader is None:
+            return placed
+        if number not in self._firsts:
+            top = self._read(number, 0, _TOP)[1].splitlines(keepends=True)
+            records = self._text.reader(iter(self._decoded(file, 0, top)), Part(file, first=self._files[0]))
+            skipped = sum(1 for _ in itertools.takewhile(lambda record: record is None, records))
+            self._firsts[number] = (number << OFFSET_BITS) + sum(map(len, top[:skipped]))
         if any(line.count('"') % 2 for line in lines):
             return ()
-        head = self._head(number) if offset else []  # a reader may take its first line for a header
-        return zip(positions, itertools.islice(reader(iter(head + lines)), len(head), None), strict=False)
+        return (each for each in placed if each[0] >= self._firsts[number])
 
-    def _head(self, number: int) -> list[str]:
-        if number not in self._heads:
-            line = self._read(number, 0, 1)[1].splitlines()[0]
-            self._heads[number] = [line.decode(self._text.encoding, "replace").removeprefix("\ufeff")]
-        return self._heads[number]
+    def _decoded(self, file: str, offset: int, raw: list[bytes]) -> list[str]:
+        encoding = self._text.encoding
+        try:
+            lines = [line.rstrip(b"\r\n").decode(encoding, self._errors) for line in raw]
+        except UnicodeDecodeError as error:
+            at = offset + b"".join(raw).find(error.object) + error.start
+            raise unreadable(file, f"{quote(file)} is not {encoding} text near byte {at:,}.") from None
+        if lines and not offset:
+            lines[0] = lines[0].removeprefix("\ufeff")
+        return lines
 
 
 class Streamed(Supply):
@@ -165,14 +168,14 @@ class Streamed(Supply):
 
     def _starts(self, lines: int) -> Iterator[Placed]:
         for number in self._chosen:
-            records = itertools.islice(self._text.read(Part(self._files[number])), -(-lines // len(self._chosen)))
-            yield from enumerate(records, number << OFFSET_BITS)
+            records = self._text.read(Part(self._files[number], first=self._files[0]))
+            placed = enumerate(itertools.islice(records, -(-lines // len(self._chosen))), number << OFFSET_BITS)
+            yield from (each for each in placed if each[1] is not None)
 
 
 def of_files(text: Text, files: list[str], most: int, errors: str = "strict") -> Supply:
     """`most` is how many records may come to be wanted."""
-    is_packed = any(file.endswith((".gz", ".bz2")) for file in files)
-    if is_packed or (text.reader and any(map(_quotes_span_lines, files[:_FILES]))):
+    if any(map(is_packed, files)) or (text.reader and any(map(_quotes_span_lines, files[:_FILES]))):
         return Streamed(text, files, most)
     return Seekable(text, files, errors)
 

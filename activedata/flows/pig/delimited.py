@@ -9,22 +9,24 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from activedata import InvalidInput
-from activedata.dataflow.texts import LONGEST_LINE
+from activedata.dataflow.texts import LONGEST_LINE, Part
 from activedata.errors import quote
+from activedata.flows.pig.headers import USUAL, Header, plain
 from activedata.flows.pig.values import Row, text
-
-_USUAL = {"\t": "\\t", ",": ",", ";": ";", "|": "|"}
 
 
 class Format(threading.local):
-    """`names` are those of the schema's fields, if there is one.
+    """`names` are those of the schema's fields, if there is one. `header` is given if files have one to skip.
 
     Making a reader costs as much as reading a line, so each thread keeps one. `reader` gives the fields of the line
     that `feed` was given, and raises IndexError if that ends inside quotes.
     """
 
-    def __init__(self, delimiter: str, is_quoted: bool, names: Sequence[str] = (), ending: str = "") -> None:
+    def __init__(
+        self, delimiter: str, is_quoted: bool, names: Sequence[str] = (), ending: str = "", header: Header | None = None
+    ) -> None:
         self.delimiter, self.is_quoted, self.names, self.ending = delimiter, is_quoted, tuple(names), ending
+        self.header = header
         quoting: dict[str, Any] = {} if is_quoted else {"quoting": csv.QUOTE_NONE, "quotechar": None}
         self.dialect = csv.reader((), delimiter=delimiter, strict=True, **quoting).dialect
         waiting = list[str]()
@@ -33,7 +35,7 @@ class Format(threading.local):
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Format, (self.delimiter, self.is_quoted, self.names, self.ending)
+        return Format, (self.delimiter, self.is_quoted, self.names, self.ending, self.header)
 
     def mended(self, line: str, flaws: list[str]) -> Sequence[str | None]:
         """The fields of a line that may be out of the ordinary, as many as the schema has."""
@@ -44,32 +46,25 @@ class Format(threading.local):
             flaws.append(f"a quote is out of place in {quote(line)}")
         if not (wanted := len(self.names)):
             return fields or [""]
-        if _plain(fields) == _plain(self.names):
-            flaws.append("this looks like a header, which CSVExcelStorage skips with 'SKIP_INPUT_HEADER'")
-        elif not line and wanted > 1:
-            flaws.append("the line is blank, so no field has a value")
+        if wanted > 1 and not line.strip(f"{self.delimiter} "):
+            flaws.append(
+                f"the line {'has only delimiters' if line.strip(' ') else 'is blank'}, so no field has a value"
+            )
+        elif plain(fields) == plain(self.names):
+            advice = "CSVExcelStorage skips with 'SKIP_INPUT_HEADER'"
+            flaws.append(f"this looks like a header, which {'is skipped only at the top' if self.header else advice}")
         elif line and len(fields) < wanted:
-            others = [
-                name for each, name in _USUAL.items() if each != self.delimiter and line.count(each) >= wanted - 1
-            ]
+            others = [name for each, name in USUAL.items() if each != self.delimiter and line.count(each) >= wanted - 1]
             guess = f" Is the delimiter '{others[0]}'?" if others else ""
             flaws.append(f"{quote(line)} has {len(fields)} of {wanted} fields, so the rest are null.{guess}".strip("."))
         elif any(extra := fields[wanted:]):
             flaws.append(f"{len(fields)} fields for {wanted}, so {quote(self.delimiter.join(extra))} is left out")
         return [*(fields or [""]), *[None] * wanted][:wanted]
 
-    def records(self, path: str, has_header: bool, is_multiline: bool, lines: Iterator[str]) -> Iterator[str | None]:
+    def records(self, is_multiline: bool, lines: Iterator[str], part: Part) -> Iterator[str | None]:
         """For each line of a file, the text of the record that starts there, or None."""
         records = self._joined(lines) if is_multiline else lines
-        if has_header and (header := next(records, None)) is not None:
-            found, wanted = _plain(next(csv.reader((header,), self.dialect, strict=False))), _plain(self.names)
-            if moved := [name for index, name in enumerate(wanted) if name in found and found[index:][:1] != [name]]:
-                raise InvalidInput(
-                    f"The header of {quote(path)} is {quote(header)}, and the schema has {quote(moved[0])} in another"
-                    " place. Fields are read by their position, so list them as the file does."
-                )
-            yield None
-        yield from records
+        return self.header.skipped(records, part) if self.header else records
 
     def _joined(self, lines: Iterator[str]) -> Iterator[str | None]:
         """A quote that is not closed as it should be takes no other line with it.
@@ -109,7 +104,3 @@ class Format(threading.local):
             what = "the delimiter" if self.delimiter in wrong else "a line break"
             raise InvalidInput(f"{quote(wrong)} holds {what}, which PigStorage cannot write. Use CSVExcelStorage.")
         return line
-
-
-def _plain(names: Sequence[str]) -> list[str]:
-    return [each.strip(' "').casefold() for each in names]

@@ -16,6 +16,7 @@ from activedata.errors import quote, suggest
 from activedata.flows.flow import Write
 from activedata.flows.pig.code import Code, Term, steps_of, tuple_of
 from activedata.flows.pig.delimited import Format
+from activedata.flows.pig.headers import Header
 from activedata.flows.pig.paths import paths_of
 from activedata.flows.pig.schemas import BYTES, Field, Mistake, Schema
 from activedata.flows.pig.source import unquoted
@@ -59,19 +60,15 @@ def load(path: str, storage: Storage, schema: Schema, name: str, site: Site) -> 
         raise Mistake("TextLoader gives one field, the whole line.")
     if not all(paths := [path] if os.path.exists(path) else paths_of(path)):
         raise Mistake("LOAD needs the name of a file.")
-    format = Format(storage.delimiter, storage.is_quoted, [each.name or "" for each in schema or ()])
+    header = Header(storage.delimiter, schema or ()) if "SKIP_INPUT_HEADER" in storage.options else None
+    format = Format(storage.delimiter, storage.is_quoted, [each.name or "" for each in schema or ()], header=header)
     hints: dict[str, Any] = {"types": tuple(_HINTS.get(each.type.kind, "str") for each in schema or ())}
     hints |= {} if storage.name == _LINES else {"delimiter": storage.delimiter}
-    has_header = "SKIP_INPUT_HEADER" in storage.options
     is_multiline = storage.is_quoted and "NO_MULTILINE" not in storage.options
-    sources = []
-    for each in paths:
-        reader = functools.partial(format.records, each, has_header, is_multiline)
-        sources.append(
-            Rows.text(Text(each, reader=reader if has_header or is_multiline else None), name, site, **hints)
-        )
+    reader = functools.partial(format.records, is_multiline) if header or is_multiline else None
+    sources = [Rows.text(Text(each, reader=reader), name, site, **hints) for each in paths]
     lines = sources[0].union(*sources[1:]) if len(sources) > 1 else sources[0]
-    if has_header or is_multiline:
+    if reader:
         lines = lines.filter(functools.partial(operator.is_not, None), quiet=True)
     return _parsed(lines, storage, format, schema), schema
 
@@ -105,8 +102,9 @@ def _parsed(lines: Rows[Any], storage: Storage, format: Format, schema: Schema) 
         }
         return code.map(lines, steps, f"tuple({rows[storage.name]})")
     if first := schema[0].name:
-        headings = frozenset({first, first.lower(), first.upper(), first.capitalize(), f'"{first}"'})
-        steps += [f"if {texts[0]} in {code.constant(headings)}: {mend}"]
+        headings = frozenset({"", first, first.lower(), first.upper(), first.capitalize(), f'"{first}"'})
+        is_odd = f"{texts[0]} or not r.strip({code.constant(storage.delimiter)})"  # a header, or an empty row
+        steps += [f"if {texts[0]} in {code.constant(headings)} and ({is_odd}): {mend}"]
     if storage.name == _LOADER:
         steps += [f"if r[-1:] in ',': {texts[-1]} = {texts[-1]} or None"]
     return code.map(lines, (*steps, *steps_of(terms)), row)
@@ -117,7 +115,7 @@ def store(rows: Rows[Any], schema: Schema, path: str, storage: Storage) -> Write
         raise Mistake(f"{storage.name} only loads. STORE uses {_PLAIN} or {_QUOTED}.")
     if not path:
         raise Mistake("STORE needs the name of a folder.")
-    if path.endswith((".gz", ".bz", ".bz2")):
+    if path.lower().endswith((".gz", ".bz", ".bz2")):
         raise Mistake("STORE does not compress. Choose a name with another ending.")
     format = Format(storage.delimiter, storage.is_quoted, ending="\r" * ("WINDOWS" in storage.options))
     if "WRITE_OUTPUT_HEADER" not in storage.options:

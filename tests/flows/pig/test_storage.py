@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from activedata import InvalidInput, Refused, flows
+from activedata import Refused, flows
+from activedata.dataflow.texts import Part
 from activedata.flows.pig.delimited import Format
 
 SCHEMA = "AS (name:chararray, age:int, score:double); DUMP A;"
@@ -13,7 +14,8 @@ def test_whatever_does_not_fit_is_reported_with_its_line(pig):
     lines = {
         "name\tage\tscore": ("(name,,)", "looks like a header"),
         "ann\t -3 \t1e2": ("(ann,-3,100.0)", None),
-        "\t\t": ("(,,)", None),
+        "\t\t": ("(,,)", "has only delimiters"),
+        "\t1\t": ("(,1,)", None),
         "bob\tten\t1,5": ("(bob,,)", 'age: "ten" is not an int, so it is null; score: "1,5" is not a double'),
         "cy\t2.5\t1": ("(cy,2,1.0)", 'age: "2.5" is cut to the int 2'),
         "di\t2147483648\tNaN": ("(di,,)", '"NaN" is not a double'),
@@ -55,12 +57,12 @@ def test_an_empty_field_of_csv_is_empty_text(pig, loader, last):
         B = FOREACH A GENERATE SIZE(s), n, SIZE(t); M = FOREACH N GENERATE SIZE($0), $1 + 1, SIZE($2); DUMP B; DUMP M;
         C = FOREACH A GENERATE n; STORE C INTO 'out' USING CSVExcelStorage();"""
     assert pig(script, a=',,\n"",,""\n') == [f"(0,,{last})", "(0,,0)"] * 2
-    assert Path("out/part-00000").read_text() == "\n\n" and not pig.misfits
+    assert Path("out/part-00000").read_text() == "\n\n" and {line for line, _ in pig.misfits} == {1}
 
 
 def test_quotes_that_never_close_take_linear_time():
     lines = ['a","b'] * 100_000
-    assert list(Format(",", True).records("a", False, True, iter(lines))) == lines
+    assert list(Format(",", True).records(True, iter(lines), Part("a"))) == lines
 
 
 def test_a_record_may_begin_where_a_stray_quote_fails(pig):
@@ -78,11 +80,6 @@ def test_brackets_that_close_too_soon_do_not_fit(pig):
 def test_patterns_are_those_of_hadoop(pig):
     assert pig("A = LOAD 'a{1,2}x*,b'; DUMP A;", a1x="1", a2xy="2", a3x="3", b="4") == ["(1)", "(2)", "(4)"]
     assert pig("A = LOAD 'a[^12]x'; DUMP A;") == ["(3)"]
-
-
-def test_a_header_that_has_the_fields_in_other_places_stops_the_run(pig):
-    with pytest.raises(InvalidInput, match='schema has "age" in another place'):
-        pig(f"A = LOAD 'a' {CSV} {SCHEMA}", a="name,score,age\nann,1,2\n")
 
 
 def test_several_paths_and_whole_lines(pig):
