@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from activedata import InvalidInput
 from activedata.dataflow import local, plan
 from activedata.dataflow.illustrating import Illustration, supplies, tables
 from activedata.dataflow.illustrating.search import FURTHER
 from activedata.dataflow.illustrating.supplies import Listed, Supply
-from activedata.dataflow.illustrating.tables import SAMPLE, View
+from activedata.dataflow.illustrating.tables import SAMPLE, Check, View
 from activedata.dataflow.plan import Operator
 from activedata.dataflow.texts import Text
 from activedata.errors import quote, suggest
-from activedata.flows.flow import Block, Flow
+from activedata.flows.flow import Block, Flow, Write
 from activedata.flows.modules import importable
 from activedata.flows.outputs import makes
 
@@ -30,7 +32,7 @@ def illustrate(flow: Flow, block: str | None = None, *, sample: int = SAMPLE) ->
     """
     sample, own = tables.checked(sample), flow.operators()
     views, given, left_out = list[View](), dict[Operator, Supply](), dict[str, str]()
-    for each in _up_to(flow, block):
+    for each in (blocks := _up_to(flow, block)):
         try:
             if not each.is_pure:
                 raise _LeftOut("it is not declared pure, so it is not run")
@@ -48,8 +50,9 @@ def illustrate(flow: Flow, block: str | None = None, *, sample: int = SAMPLE) ->
     if not views:
         reasons = "".join(f" {name} is left out: {why}." for name, why in list(left_out.items())[:3])
         raise InvalidInput(f"{flow.name} has no block whose output can be shown.{reasons}")
+    checks = [check for each in blocks if each.name not in left_out for check in _checks(each, own[each])]
     with importable(flow.modules):
-        return tables.illustrate(flow.name, views, given, sample, left_out=left_out)
+        return tables.illustrate(flow.name, views, given, sample, left_out=left_out, checks=checks)
 
 
 def _up_to(flow: Flow, name: str | None) -> list[Block]:
@@ -60,6 +63,30 @@ def _up_to(flow: Flow, name: str | None) -> list[Block]:
     if name not in named:
         raise InvalidInput(f"The flow has no block {quote(name)}.{suggest(name, named)}")
     return flow.upstream(named[name])
+
+
+def _checks(block: Block, operators: list[Operator]) -> Iterator[Check]:
+    for operator in operators:
+        if operator.kind == "tag":
+            yield Check(operator, operator.options["label"], functools.partial(_reported, operator.functions[0]))
+    if isinstance(effect := block.effect, Write):
+        told = f"cannot be written by {block.name} at {block.site}"
+        yield Check(effect.rows.operator, told, functools.partial(_unwritable, effect.line), of_synthetic=True)
+
+
+def _reported(when: Callable[[Any], object], record: Any) -> str | None:
+    try:
+        return repr(record) if when(record) else None
+    except local.FAILURES as error:
+        return f"{type(error).__name__}: {error}"
+
+
+def _unwritable(line: Callable[[Any], str], record: Any) -> str | None:
+    try:
+        line(record)
+    except local.FAILURES as error:
+        return str(error) or type(error).__name__
+    return None
 
 
 def _supplies(flow: Flow, block: Block, operators: list[Operator], sample: int) -> Iterator[tuple[Operator, Supply]]:

@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ from activedata import InvalidInput, flows
 from tests.benchmarks.illustrating import means, write_data, write_programs
 
 EXAMPLES = Path(__file__).parents[2] / "examples/flows"
+CSV = "USING CSVExcelStorage(',', 'YES_MULTILINE', 'UNIX', 'SKIP_INPUT_HEADER')"
 BLOCKS = """\
 from pathlib import Path
 from activedata.flows import block, before_graph_execution
@@ -142,6 +144,57 @@ def test_a_header_and_quoted_lines_are_read_as_in_a_run(note):
         AS (n:int, note:chararray); b = FILTER a BY n * n == 2500 * 2500;"""
     found = flows.illustrate(script(text, a_csv="n,note\n" + rows))
     assert (found["b"].records, found.measures[:3]) == ([(2_500, note.strip('"'))], (1, 1, 1))
+
+
+@pytest.mark.parametrize(("name", "pack"), [("a.csv", bytes), ("a.CSV.GZ", gzip.compress)])
+def test_neither_a_header_nor_its_title_is_a_record_or_the_seed_of_one(name, pack):
+    flow = script(f"a = LOAD '{name}' {CSV} AS (n:int, city:chararray); b = FILTER a BY n > 0;")
+    top = b"A long title" * 200 + b"\n\nn,city\n"
+    Path(name).write_bytes(pack(top))
+    assert [table.rows for table in flows.illustrate(flow).tables] == [(), ()]
+    Path(name).write_bytes(pack(top + b"0,Oslo\n1,Rome\n"))
+    found = flows.illustrate(flow)
+    assert (found["a"].records, found.remarks) == ([(0, "Oslo"), (1, "Rome")], [])
+
+
+def test_a_later_file_with_no_header_keeps_its_first_record():
+    flow = script(f"a = LOAD 'x*' {CSV} AS (n:int, s); b = FILTER a BY n > 1;", xaa="n,s\n1,a\n", xab="7,b\n")
+    assert flows.illustrate(flow)["b"].records == [(7, "b")]
+
+
+@pytest.mark.parametrize(
+    ("using", "rest", "told"),
+    [
+        ("", "", ["3 of 3 records in the sample did not fit a at job.pig:1", "Is the delimiter ';'?"]),
+        ("USING PigStorage(';')", "", ["2 of 3 records", '"5,25" is not a double']),
+        ("USING PigStorage(';')", "b = FOREACH a GENERATE (int) s;", ["did not fit b", '"bob" is not an int']),
+        ("USING PigStorage(';')", "g = GROUP a BY s; STORE g INTO 'g' USING PigStorage(',');", ["by store g at job"]),
+        (
+            "USING PigStorage(';')",
+            "b = FILTER a BY n > 9; g = GROUP b ALL; STORE g INTO 'g' USING PigStorage(',');",
+            ["in the example cannot be written", "holds the delimiter"],
+        ),
+    ],
+)
+def test_what_a_run_would_report_is_a_warning(using, rest, told):
+    text = f"a = LOAD 'a.csv' {using} AS (n:int, s:chararray, x:double); {rest}"
+    warning = flows.illustrate(script(text, a_csv="1;ann;30,5\n2;bob;5,25\n3;ann;12\n")).warnings[-1]
+    assert [each for each in told if each not in warning] == [], warning
+
+
+def test_a_made_up_value_is_near_a_constant_of_the_script():
+    text = """o = LOAD 'o.txt' AS (id:int, who:chararray, day:chararray, amount:double);
+        c = LOAD 'c.txt' AS (who:chararray); b = FILTER o BY amount > 500 AND day MATCHES '2024-12.*';
+        j = JOIN b BY who LEFT, c BY who; STORE j INTO 'j';"""
+    orders = "".join(f"{n}\t{'abc'[n % 3]}\t2024-03-11\t{n}.71\n" for n in range(30))
+    found = flows.illustrate(script(text, o_txt=orders, c_txt="a\nb\n"))
+    assert ({record[3] for record in found["b"].records}, found.remarks) == ({501}, [])
+
+
+def test_a_workbook_is_named_as_one():
+    Path("a.xlsx").write_bytes(b"PK\x03\x04\x14\x00\xe9")
+    with pytest.raises(InvalidInput, match="Save the sheet as CSV"):
+        flows.illustrate(script("a = LOAD 'a.xlsx';"))
 
 
 def test_it_stops_after_a_block_and_names_an_input_that_is_missing():

@@ -61,6 +61,8 @@ class Reading:
             name = "the lambda" if code.co_name == "<lambda>" else code.co_name
             self.functions.append(f"{name} at {os.path.basename(code.co_filename)}:{code.co_firstlineno}")
             yield from _mentioned(code, function.__globals__)
+        elif code.co_filename.startswith("<activedata"):  # a script's literals come as hints, and the rest is plumbing
+            yield from _called(_mentioned(code, function.__globals__))
         elif code.co_filename.startswith("<"):
             yield from _mentioned(code, function.__globals__)
         yield from function.__defaults__ or ()
@@ -82,6 +84,15 @@ def _mentioned(code: types.CodeType, variables: dict[str, Any]) -> Iterator[Any]
             following.opname == "BINARY_SUBSCR" or following.argrepr == "[]"
         ):
             yield step.argval
+
+
+def _called(values: Iterable[Any]) -> Iterator[Any]:
+    """The functions among them, less the values that those are bound to."""
+    for value in values:
+        if isinstance(value, functools.partial):
+            yield from _called([value.func, *value.args, *value.keywords.values()])
+        elif callable(value):
+            yield value
 
 
 def usable(constants: Iterable[Any]) -> list[Any]:

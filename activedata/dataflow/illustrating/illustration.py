@@ -76,7 +76,7 @@ class Illustration:
     left_out: Mapping[str, str]
     """Blocks and operators that have no table, each with the reason."""
     warnings: tuple[str, ...]
-    """Of records that make an operator raise."""
+    """Of records that make an operator raise, do not fit their types, or cannot be written."""
 
     def __getitem__(self, name: str) -> Table:
         if name not in (named := {table.name: table for table in self.tables}):

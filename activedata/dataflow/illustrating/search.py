@@ -18,7 +18,7 @@ from activedata.dataflow.illustrating.constants import Reading, usable
 from activedata.dataflow.illustrating.replay import Outcome, Replay, TooLarge, is_first, is_made_up, source_of
 from activedata.dataflow.illustrating.supplies import Supply
 from activedata.dataflow.illustrating.synthesis import Clues, Invention, Trials
-from activedata.dataflow.local import Crash, Node
+from activedata.dataflow.local import Crash, Node, Row
 from activedata.dataflow.plan import Operator
 
 FURTHER = 10
@@ -68,7 +68,7 @@ class Search:
         for case in [*self._cases, *self._cases]:  # twice, since what is made up for one case may undo an earlier one
             if case not in failed and not self._take(case, self._surveys[case.node.id]):
                 front = self.front(case)
-                if (front is not case.node and front in failed.values()) or not self._invent(case, front):
+                if (front is not case.node and front in failed.values()) or not self._reach(case, front):
                     failed[case] = front
         self._polish()
         for front in map(self.front, self._lacking()):
@@ -83,6 +83,10 @@ class Search:
             node = self._replay.nodes[empty[0]]
             needed = node.inputs
         return node
+
+    def surveyed(self, node: int) -> list[Row]:
+        """What that operator makes of the sample."""
+        return self._surveys[node].run.rows[node]
 
     def _outcomes(self, node: int) -> list[Outcome]:
         return [self.choice.outcome, self._finds, self._surveys[node]]
@@ -152,6 +156,10 @@ class Search:
             with contextlib.suppress(TooLarge):
                 if self._may_go_on() and case.is_shown(self._replay.exactly(some, nodes)):
                     yield some
+
+    def _reach(self, case: Case, front: Node) -> bool:
+        """A record that has no match by itself may have one in the choice, so that case is tried beside it too."""
+        return self._invent(case, front) or (case.side is not None and self._invent(case, front, is_undone=True))
 
     def _invent(self, case: Case, front: Node, is_undone: bool = False) -> bool:
         """Real records come first even here: a join may have a real partner for any of several keys.

@@ -39,6 +39,18 @@ class View(NamedTuple):
     """As the user wrote them, if the plan may take a short cut."""
 
 
+class Check(NamedTuple):
+    """What a run would report of the records after an operator, though no table shows it."""
+
+    operator: Operator
+    told: str
+    """It follows "3 of 200 records in the sample"."""
+    fault: Callable[[Any], str | None]
+    """What is wrong with a record, if anything. That is not redacted."""
+    of_synthetic: bool = False
+    """Whether the fault of a made-up record says anything of the real ones."""
+
+
 def checked(sample: int) -> int:
     return check_count(sample, "sample", most=_MOST_SAMPLE)
 
@@ -52,6 +64,7 @@ def illustrate(
     functions_of: Callable[[Operator], Functions] = lambda operator: operator.functions,
     left_out: Mapping[str, str] | None = None,
     redact: Redact | None = None,
+    checks: Sequence[Check] = (),
 ) -> Illustration:
     """Each view comes after those that it is made from. An operator with a supply counts as a source."""
     operators = {each.id: each for each in since([view.operator for view in views], supplies)}
@@ -65,6 +78,8 @@ def illustrate(
     except TooLarge as error:
         raise InvalidInput(f"{error} makes over {_MOST_ROWS:,} records of next to none, too many to show.") from None
     teller = _Teller(replay, search, outcome, redact)
+    crashes = [teller.warning(*each) for each in sorted((outcome.run.crashes | search.crashes).items())]
+    faults = [told for each in checks if each.operator.id in operators and (told := teller.fault(each))]
     return Illustration(
         name,
         tuple(map(teller.table, views, owned, inputs)),
@@ -72,7 +87,7 @@ def illustrate(
         _of_plain_sample(replay, search, owned),
         tuple(each for view, own in zip(views, owned, strict=True) for each in teller.unreached(view, own)),
         dict(left_out or {}),
-        tuple(teller.warning(*each) for each in sorted((outcome.run.crashes | search.crashes).items())),
+        (*faults, *crashes),
     )
 
 
@@ -159,6 +174,18 @@ class _Teller:
         more = f", and on {len(crashes) - 1:,} more of the sample" * (len(crashes) > 1)
         return f"{self._replay.nodes[node].title} raises{record}{more}: {cause}"
 
+    def fault(self, check: Check) -> str | None:
+        chosen = self._outcome.run.rows[check.operator.id]
+        chosen = [row for row in chosen if check.of_synthetic or not self._is_synthetic(row)]
+        for name, rows in ("sample", self._search.surveyed(check.operator.id)), ("example", chosen):
+            if faults := [fault for row in rows if (fault := check.fault(row.record))]:
+                count = f"{len(faults):,} of {len(rows):,} record{'s' * (len(rows) > 1)}"
+                return f"{count} in the {name} {check.told}: {faults[0]}"
+        return None
+
+    def _is_synthetic(self, row: Row) -> bool:
+        return self._has_synthetic and any(map(is_made_up, self._outcome.inputs([row])))
+
     def _reason(self, case: Case) -> tuple[str, tuple[str, ...]]:
         front = self._search.front(case)
         if front.kind == plan.SOURCE:
@@ -175,7 +202,7 @@ class _Teller:
         return told + f" In the way: {', '.join(names)}." * bool(names), names
 
     def _example(self, view: View, row: Row) -> Example:
-        is_synthetic = self._has_synthetic and any(map(is_made_up, self._outcome.inputs([row])))
+        is_synthetic = self._is_synthetic(row)
         if self._redact:
             return Example(shown := self._shown(row.record, view.show), (shown,), is_synthetic)
         fits = isinstance(row.record, tuple | list) and len(row.record) == len(view.columns) > 0
