@@ -35,7 +35,7 @@ class Lines:
     def of(cls, file: str, expected: int) -> Lines | None:
         """None if the lines are not as many, as in a file that has changed or has other line ends."""
         with contextlib.suppress(OSError), open(file, "rb") as stream:
-            if os.fstat(stream.fileno()).st_size <= _INDEXED_BYTES and not file.endswith(_COMPRESSED):
+            if os.fstat(stream.fileno()).st_size <= _INDEXED_BYTES and not file.lower().endswith(_COMPRESSED):
                 ends, last = [0], b"\n"
                 while block := stream.read(_BLOCK):
                     ends.append(ends[-1] + block.count(b"\n"))
