@@ -8,6 +8,7 @@ takes its tasks over.
 from __future__ import annotations
 
 import contextlib
+import decimal
 import hashlib
 import threading
 from typing import TYPE_CHECKING, Self
@@ -38,7 +39,7 @@ class Follower:
         self._over = threading.Event()
         self._options = options._replace(retry=False, is_ready=self._is_ready, stopping=self._is_stopping)
         self._stopping = options.stopping
-        self._watch = watch
+        self._watch, self._decimals = watch, decimal.getcontext()
         self._seen = 0
         """The seq up to which the last run has taken everything into account."""
         self._stack = contextlib.ExitStack()
@@ -80,7 +81,8 @@ class Follower:
 
     def _run(self, options: Options) -> None:
         seq = self._ad.status().seq
-        report = self._pipeline.carry_out(options)
+        with decimal.localcontext(self._decimals):  # a handler's thread has its own
+            report = self._pipeline.carry_out(options)
         self._seen = seq
         for note in report.notes:
             logger(__name__).warning(note)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import decimal
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar
@@ -154,7 +155,9 @@ class Pipeline:
 
     def carry_out(self, options: Options, dry_run: bool = False) -> Report:
         """Outside any handler, whose commands would apply only once however often it is tried."""
-        return contextvars.Context().run(self._carry_out, options, dry_run)
+        context = contextvars.Context()
+        context.run(decimal.setcontext, decimal.getcontext().copy())  # the user's rounding is kept in a context too
+        return context.run(self._carry_out, options, dry_run)
 
     def _carry_out(self, options: Options, dry_run: bool) -> Report:
         if not os.path.isdir(self.root):

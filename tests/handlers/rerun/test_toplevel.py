@@ -134,3 +134,8 @@ pipe.task(each="chunks/a.txt", output="size", name="size")(lambda source, target
     for pipe, size in (old, "1"), (runpy.run_path(file, given)["pipe"], "2"):
         pipe.run()
         assert (root / "size").read_text() == size
+
+
+def test_tasks_round_as_their_module_has_set(start, root):
+    start("11", "3")
+    assert (root / "first").read_text().startswith("0.667 ")
