@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Executor
 
-from activedata import Client, Event, Refused
+from activedata import AlreadyExists, Client, Event, Refused
 from activedata.adapters.files import renames
 from activedata.adapters.files.content import Content, Stamp
 from activedata.adapters.files.disk import Disk, Listing, Probe, reason
@@ -267,8 +267,11 @@ class Tracker:
             del self.settling.waits[path]
 
     def _refused(self, path: str, before: Record | None, refusal: Refused) -> None:
-        """If the item has changed, someone else was first. If not, the model itself said no, and would again."""
-        if self.records.known.get(path) != before:
+        """If the item has changed, someone else was first. If not, the model itself said no, and would again.
+
+        One that someone else has both created and removed looks unchanged.
+        """
+        if isinstance(refusal, AlreadyExists) or self.records.known.get(path) != before:
             self.settling.waits.pop(path, None)
             self.want_scan()
             return
