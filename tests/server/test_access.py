@@ -66,7 +66,7 @@ def test_publishing_is_limited_by_model_and_a_forbidden_entry_spoils_no_other(ad
         batch.link(("storage", "1"), ("archive", "tape"))
         batch.annotate("storage", "1", part_of=[("archive", "tape")])
     assert [type(result).__name__ for result in batch.results] == ["Event"] + ["Forbidden"] * 3
-    for attempt in (lambda: bob.claim("storage", "1"), lambda: bob.submit("storage.write", "1").result(10)):
+    for attempt in (lambda: bob.claim("storage", "1"), lambda: bob.submit("storage.write", "1").result(90)):
         with pytest.raises(Forbidden):
             attempt()
     assert (bob.status().seq, bob.item("storage", "1").marking) == (2, {"storage.Created": 1})

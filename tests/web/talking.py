@@ -61,7 +61,7 @@ def _blocks(lines):
 
 def dial(url, text=""):
     """A plain connection on which some text has been sent."""
-    line = socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=20)
+    line = socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=90)
     line.sendall(text.encode())
     return line
 

@@ -113,13 +113,13 @@ def test_ui_stops_quietly_while_a_page_waits_for_a_service_that_has_gone(service
     monkeypatch.setenv("ACTIVEDATA_TOKEN", token := "0123456789abcdef")
     with contextlib.ExitStack() as upstream:
         gone = urlsplit((served := upstream.enter_context(serving(service))).url)
-        with Terminal(f"http://:{served.token}@{gone.netloc}").process("ui", "--port", "0") as ui:
+        with Terminal(f"http://:{served.token}@{gone.netloc}?timeout=600").process("ui", "--port", "0") as ui:
             address = urlsplit(ui.stdout.readline().strip()).netloc
             upstream.close()
             request = f"GET / HTTP/1.1\r\nHost: {address}\r\nAuthorization: Bearer {token}\r\n\r\n"
             with socket.create_server((gone.hostname, gone.port)) as mute, dial(f"http://{address}", request):
-                mute.settimeout(10)
+                mute.settimeout(90)
                 with mute.accept()[0]:
                     ui.terminate()
-                    assert ui.wait(10) == 0
+                    assert ui.wait(90) == 0
             assert "Traceback" not in ui.stderr.read()

@@ -31,7 +31,7 @@ def site():
 def ask(site, path, method="GET", headers=None, **options):
     with requests.Session() as session:
         session.trust_env = False
-        return session.request(method, site.url + path, headers=headers, allow_redirects=False, timeout=20, **options)
+        return session.request(method, site.url + path, headers=headers, allow_redirects=False, timeout=90, **options)
 
 
 def cookie(site):

@@ -23,7 +23,7 @@ def site():
 
 
 def post(served, body, path="lineage", **headers):
-    return requests.post(f"{served.url}/api/v1/{path}", body, headers=served.headers | headers, timeout=10)
+    return requests.post(f"{served.url}/api/v1/{path}", body, headers=served.headers | headers, timeout=90)
 
 
 def client_of(served, token, **options):

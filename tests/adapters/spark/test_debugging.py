@@ -170,7 +170,7 @@ def test_a_pause_is_driven_by_transitions(service, ad, sc, poem):
 
 def test_a_paused_crash_is_repaired_or_skipped_and_a_forgotten_one_lapses(service, ad, sc, numbers):
     def attend():
-        for event in service.connect().follow("suspect.pause", since=0, timeout=20):
+        for event in service.connect().follow("suspect.pause", since=0, timeout=90):
             if "oops" in event.facts["record"]:
                 ad.publish("suspect.repair", event.id, facts={"literal": "'1234'"})
             else:

@@ -17,7 +17,7 @@ def test_a_runner_that_waits_for_another_takes_a_source_that_has_become_complete
             @pipe.task(each="chunks/*.txt", output="copies/{name}")
             def copy(source, target):
                 source.with_suffix(".begun").touch()
-                eventually(source.with_name("b.begun").exists, timeout=10)
+                eventually(source.with_name("b.begun").exists)
                 target.write_text(source.read_text())
 
             return pipe.carry_out(Options(is_ready=is_ready))

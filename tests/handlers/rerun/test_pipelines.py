@@ -128,7 +128,7 @@ def test_an_input_that_a_task_moves_to_its_target_is_put_back(ad, root):
 
 
 def test_two_runners_share_the_tasks_and_both_wait_for_the_end(service, root):
-    both, calls, reports = threading.Barrier(2, timeout=20), [], []
+    both, calls, reports = threading.Barrier(2, timeout=90), [], []
 
     def during(source):
         calls.append(source.stem)

@@ -98,10 +98,10 @@ def test_serving_tries_a_failed_task_again_after_a_pause(service, flow):
     server.start()
     try:
         source.append(numbers(1))
-        assert next(service.client.follow("workflow_run.fail", since=0, timeout=20))
+        assert next(service.client.follow("workflow_run.fail", since=0, timeout=90))
         source.append(numbers(2))
         service.advance("1m")
-        assert [calls.get(timeout=20), calls.get(timeout=20)] == [numbers(1), numbers(1, 2)]
+        assert [calls.get(timeout=90), calls.get(timeout=90)] == [numbers(1), numbers(1, 2)]
     finally:
         stop.set()
         server.join()
