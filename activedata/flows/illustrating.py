@@ -17,7 +17,7 @@ from activedata.dataflow.texts import Text
 from activedata.errors import quote, suggest
 from activedata.flows.flow import Block, Flow, Write
 from activedata.flows.modules import importable
-from activedata.flows.outputs import makes
+from activedata.flows.places import makes
 
 
 class _LeftOut(Exception):

@@ -21,9 +21,7 @@ from activedata.chunks import chunks
 from activedata.errors import quote
 from activedata.flows import inputs
 from activedata.flows.flow import Block, Flow, Write
-from activedata.flows.places import Place, declared, makes, place
-
-__all__ = ["Outputs", "makes"]
+from activedata.flows.places import Place, declared, place
 
 _PART = re.compile(r"part-(?:[mr]-)?\d+|_SUCCESS")
 _CHUNK = 10_000
