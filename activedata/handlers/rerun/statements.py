@@ -20,12 +20,18 @@ _FUNCTIONS = (
     *("attr", "attrs", "collections", "dataclasses", "datetime", "enum", "fractions", "math", "re", "typing"),
     *("contextlib.contextmanager", "decimal.Decimal", "functools", "json.loads", "os.environ.get", "os.getenv"),
     *("os.path", "sys.exit", "time.monotonic", "time.perf_counter", "time.time"),
+    *("click.echo", "json.dumps", "pprint", "sys.stderr.write", "sys.stdout.flush", "sys.stdout.write"),
     *("threading.Lock", "threading.RLock", "threading.Semaphore", "threading.local"),
     *(f"builtins.{name}" for name in ("bool", "bytes", "dict", "float", "frozenset", "int", "list", "set", "str")),
     *(f"builtins.{name}" for name in ("abs", "len", "max", "min", "range", "round", "sorted", "sum", "tuple", "zip")),
+    *(f"builtins.{name}" for name in ("all", "any", "enumerate", "format", "isinstance", "repr", "reversed")),
     *(f"builtins.{name}" for name in ("classmethod", "outputSchema", "print", "property", "staticmethod")),
 )
 _DECLARATIONS = ("task", "map_reduce")
+_VIEWS = ("items", "keys", "values")
+_LIBRARIES = ("csv", "json", "os", "pickle", "shutil", "sys", "tomllib")
+"""A member of one of these is none of the user's, though a task may have its name, as `load` has."""
+_PIPELINE = "activedata.handlers.rerun.Pipeline"
 _BODIES = ("body", "handlers", "cases", "orelse", "finalbody")
 _FUNCTION = ast.FunctionDef, ast.AsyncFunctionDef
 _ACTS = ast.AugAssign, ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Break, ast.Continue, ast.Raise
@@ -69,6 +75,8 @@ class _Reader:
     def __init__(self) -> None:
         self._meanings: dict[str, str] = {}
         """For each name that has been bound, the dotted name of what it came from, or nothing if that is unknown."""
+        self._builders: set[str] = set()
+        """The functions that return a pipeline."""
 
     def read(self, nodes: list[Any], place: str, parent: Statement | None) -> Iterator[Statement]:
         for node in (each for whole in nodes for each in _singly(whole)):
@@ -86,16 +94,19 @@ class _Reader:
     def _statement(self, node: Any, place: str, parent: Statement | None) -> Statement:
         head = copy.copy(node)
         vars(head).update({field: [] for field in _BODIES if hasattr(node, field)})
-        parts = list(ast.walk(head))
+        tasks = [each for call in ast.walk(head) for each in _declared(call)]
+        parts = [each for each in ast.walk(head) if each not in tasks]
         acts = any(map(self._acts, _evaluated(head))) or not all(
             map(self._is_quiet, vars(head).get("decorator_list", ()))
         )
         binds = {each.id for each in parts if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load)}
         names = {each.id for each in parts if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)}
-        names |= {each.attr for each in parts if isinstance(each, ast.Attribute)}
+        members = [each for each in parts if isinstance(each, ast.Attribute)]
+        names |= {each.attr for each in members if self._dotted(each.value) not in _LIBRARIES}
         if isinstance(node, (*_FUNCTION, ast.ClassDef)):
             binds.add(node.name)
         value = node.items[0].context_expr if isinstance(node, ast.With) else getattr(node, "value", None)
+        value = node.iter if isinstance(node, ast.For) else value
         self._meanings |= dict.fromkeys(binds, self._made_by(value) if len(binds) == 1 else "")
         for alias in (each for each in parts if isinstance(each, ast.alias)):
             binds.add(name := alias.asname or alias.name.partition(".")[0])
@@ -112,6 +123,8 @@ class _Reader:
             is_guard = isinstance(parent.node, ast.If) and ast.unparse(parent.node.test) in _GUARDS
             is_for_script = parent.is_for_script or (is_guard and place.endswith("body "))
         function = parent and (parent if isinstance(parent.node, _FUNCTION) else parent.function)
+        if function and isinstance(node, ast.Return) and self._made_by(value) == _PIPELINE:
+            self._builders.add(function.node.name)
         return Statement(head, place, parent, function, binds, names, acts or "*" in binds, is_for_script)
 
     def _acts(self, node: ast.AST) -> bool:
@@ -126,6 +139,8 @@ class _Reader:
             callee = callee.func
         if isinstance(callee, ast.Attribute) and callee.attr in _DECLARATIONS:
             return True
+        if isinstance(callee, ast.Attribute) and callee.attr in _VIEWS and not self._dotted(callee.value):
+            return True
         return _is_among(self._dotted(callee), _OBJECTS + _FUNCTIONS)
 
     def _made_by(self, value: ast.expr | None) -> str:
@@ -135,7 +150,10 @@ class _Reader:
         if isinstance(node, ast.Attribute):
             return f"{self._dotted(node.value)}.{node.attr}"
         if isinstance(node, ast.Call):
-            return self._dotted(node.func)
+            is_built = isinstance(node.func, ast.Name) and node.func.id in self._builders
+            return _PIPELINE if is_built else self._dotted(node.func)
+        if isinstance(node, ast.BinOp) and _is_among(left := self._dotted(node.left), ("pathlib",)):
+            return left
         if isinstance(node, ast.Name):
             return self._meanings.get(node.id, f"builtins.{node.id}")
         return "builtins.str" if isinstance(node, ast.Constant | ast.JoinedStr) else ""
@@ -146,6 +164,14 @@ def _singly(node: ast.AST) -> list[ast.AST]:
     if isinstance(node, ast.ImportFrom):
         return [ast.ImportFrom(node.module, [alias], node.level) for alias in node.names]
     return [ast.Import([alias]) for alias in node.names] if isinstance(node, ast.Import) else [node]
+
+
+def _declared(node: ast.AST) -> list[ast.expr]:
+    """The function in `pipe.task(...)(function)`, which is not called there and counts for its own task."""
+    match node:
+        case ast.Call(func=ast.Call(func=ast.Attribute(attr="task")), args=[ast.Name() as function]):
+            return [function]
+    return []
 
 
 def _evaluated(head: ast.AST) -> Iterator[ast.AST]:

@@ -120,6 +120,61 @@ def test_any_other_edit_reruns_only_the_tasks_that_name_it(start, edit, ran):
     assert start(*edit)[0] == ran
 
 
+ORDINARY = """
+import json, sys
+from pathlib import Path
+from activedata.handlers.rerun import Pipeline
+
+def load(source, target):
+    target.write_text("load 1")
+def other(source, target):
+    target.write_text("other")
+def build():
+    pipe = Pipeline(ad, "job", root=root)
+    return pipe
+pipe = build()
+pipe.task(each="chunks/a.txt", output="other")(other)
+"""
+DECLARE = 'pipe.task(each="chunks/a.txt", output="load")(load)'
+
+
+@pytest.fixture
+def ran(ad, root, tmp_path):
+    def ran(script):
+        members = runpy.run_path(str(write(tmp_path, "job.py", script)), {"ad": ad, "root": root})
+        return [each.task for each in members["report"].ran]
+
+    return ran
+
+
+@pytest.mark.parametrize(
+    "declaring",
+    [
+        'STEPS = {"load": load}\nfor name, step in STEPS.items(): pipe.task(each="chunks/a.txt", output=name)(step)',
+        'for n, step in enumerate([load]): pipe.task(each="chunks/a.txt", output=str(n))(step)',
+        'OUT = "LOAD"\npipe.task(each="chunks/a.txt", output=OUT.lower())(load)',
+        f'import io\nSETTINGS = json.load(io.StringIO("1"))\n{DECLARE}',
+    ],
+)
+def test_an_edit_to_one_task_spares_the_others(ran, declaring):
+    ran(script := f"{ORDINARY}{declaring}\nreport = pipe.run()")
+    assert ran(script.replace("load 1", "load 2")) == ["load"]
+
+
+@pytest.mark.parametrize(
+    "telling",
+    [
+        'print("Done", pipe.run())',
+        'for run in report.ran: print("Done", run.task.upper())',
+        'sys.stdout.write("Done" + json.dumps([run.task for run in report.ran]))',
+        'print("Done", (Path(root) / "load").read_text())',
+    ],
+)
+def test_an_edit_to_how_the_report_is_printed_reruns_nothing(ran, telling):
+    ran(script := f"{ORDINARY}{DECLARE}\nreport = pipe.run()\n{telling}")
+    assert ran(script.replace("Done", "Made")) == []
+
+
 def test_an_edit_counts_once_it_is_loaded_and_no_sooner(ad, root, tmp_path):
     script = """
 import struct
