@@ -35,6 +35,10 @@ class _Line(NamedTuple):
     is_record: bool | None
     """Whether any number or boolean is where the schema has one. None if it has nothing in those places."""
 
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
 
 class Header(NamedTuple):
     delimiter: str
@@ -77,10 +81,11 @@ class Header(NamedTuple):
         """The line with most of the names, if only titles are above it. Failing that, the first that is no title."""
         width, lines, seen = len(self.fields), self._filled(top), list[_Line]()
         for line in lines:
-            if width == 1 or 2 * line.named > width:  # with one field, a title is like any record
+            is_widest = all(each.filled < line.filled for each in seen)  # if not, the table began above it
+            if width == 1 or (2 * line.named > width and is_widest):  # with one field, a title is like any record
                 return line
             seen.append(line)
-            if (filled := sum(map(bool, line.cells))) > 1 and (filled >= width or line.is_record):
+            if line.filled > 1 and (line.filled >= width or line.is_record):
                 break
         for line, following in zip(seen, [*seen[1:], next(lines, None)], strict=False):
             if not self._is_title(line):

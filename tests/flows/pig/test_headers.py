@@ -52,6 +52,11 @@ def test_records_with_another_delimiter_are_no_titles(pig, script, delimiter):
     assert "Is the delimiter" in pig.misfits[0][1]
 
 
+def test_a_record_with_the_names_of_the_schema_makes_no_titles_of_those_above_it(pig):
+    script = f"A = LOAD 'x' {CSV} AS (name, kind, note); DUMP A;"
+    assert pig(script, x="Column,Type\nid,int\nname,kind\n") == ["(id,int,)", "(name,kind,)"]
+
+
 def test_a_single_field_has_no_title(pig):
     assert pig(f"A = LOAD 'x' {CSV} AS (word); DUMP A;", x="Wort\na\nword\n") == ["(a)", "(word)"]
 
