@@ -61,8 +61,12 @@ class Header(NamedTuple):
         if line.cells != self._names and part.first not in ("", part.file):
             lead = self._likeliest(itertools.islice(Text(part.first).read(Part(part.first)), _TOP))
         if lead and line.is_record and not lead.is_record:  # as `split` leaves a file
-            return 0
-        if doubt := _doubt(line, lead, part):
+            if not line.cells[0] or line.cells[0] != lead.cells[0]:
+                return 0
+            doubt = f"has numbers, yet begins as the header of {quote(part.first)} does. Give it a LOAD of its own."
+        else:
+            doubt = _doubt(line, lead, part, is_first=line == next(self._filled(top)))
+        if doubt:
             raise InvalidInput(f"Line {line.number} of {quote(part.file)}, {quote(line.text)}, {doubt}")
         told = f"The header of {quote(part.file)} is {quote(line.text)}, and"
         if (moved := _moved(self._names, line.cells)) is not None:
@@ -117,18 +121,24 @@ def plain(names: Iterable[str]) -> list[str]:
     return [_SPACING.sub("", each).casefold() for each in names]
 
 
-def _doubt(line: _Line, lead: _Line | None, part: Part) -> str:
-    """Why it may be a record, if it may."""
+def _doubt(line: _Line, lead: _Line | None, part: Part, is_first: bool) -> str:
+    """Why it may be a record, if it may. Only the schema's names show that the text above a line is titles."""
     if line.named:
         return ""
-    naming = "If it is the header, give a field the name that it has there."
-    if line.is_record:
+    naming = "If it is the header, give a field of the schema the name that it has there."
+    if line.is_record and not (is_first and _is_numbering(line.cells)):
         return f"reads as a record, and 'SKIP_INPUT_HEADER' would drop it. If it is one, leave that out. {naming}"
     if lead and not {*lead.cells} & {*line.cells} - {""}:
         return f"is not the header of {quote(part.first)}. If it is a record, put that header above it. {naming}"
-    if line.is_record is None and line.number > 1:
+    if not is_first or (line.is_record is None and line.number > 1):
         return f"may be a record, or a header below a title or an empty row. {naming}"
     return ""
+
+
+def _is_numbering(cells: list[str]) -> bool:
+    """Whether they are the headings that pandas gives to columns with no names."""
+    headings = cells[not cells[0] :]
+    return headings == [*map(str, range(len(headings)))]
 
 
 def _moved(wanted: list[str], found: list[str]) -> int | None:

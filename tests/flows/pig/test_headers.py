@@ -16,7 +16,9 @@ def test_titles_and_empty_rows_above_a_header_change_nothing(pig, title):
         pig(TYPED, x=f"{title}ID,Net sum,Name\n1,3,4\n")
 
 
-@pytest.mark.parametrize("header", ["No,Who,Total", "Orders\n\nNo,Who,Total", ",Who,", "id,2023,2024", "group,,"])
+@pytest.mark.parametrize(
+    "header", ["No,Who,Total", "\nNo,Who,Total", "0,1,2", ",0,1", ",Who,", "id,2023,2024", "group,,"]
+)
 def test_a_header_need_not_have_the_names_of_the_schema(pig, header):
     assert pig(TYPED, xa=f"{header}\n1,ann,2\n", xb=f"{header}\n3,bo,4\n") == ["(1,ann,2.0)", "(3,bo,4.0)"]
     assert not pig.misfits
@@ -35,6 +37,8 @@ def test_a_later_file_with_no_header_loses_no_record(pig, header):
         (TYPED, {"x": "Sales\nRegion,Q,2024\n1,ann,2\n"}, "Line 2 .* reads as a record"),
         (TEXTS, {"xa": "name,city\n", "xb": "bo,Rome\n"}, 'xb", "bo,Rome", is not the header of ".*xa"'),
         (TYPED, {"xa": "id,name,net_sum\n", "xb": ",bo,n/a\n"}, "is not the header of"),
+        (TYPED, {"x": "Number,,\n1,,\nx,bo,NA\n3,cy,4\n"}, 'Line 3 .* "x,bo,NA", may be a record'),
+        (TYPED, {"xa": "No,Who,Total\n", "xb": "No,Who,2024\n"}, "has numbers, yet begins as the header of"),
         (TEXTS, {"x": "People\nWho,Where\n"}, "Line 2 .* below a title"),
         (TEXTS, {"xa": "name,city\n", "xb": "city,name\n"}, 'header of ".*xb" is "city,name"'),
         (TEXTS, {"xa": "Who,Where\n", "xb": "Where,Who\n"}, 'xb" is "Where,Who", and that of ".*xa"'),
