@@ -5,6 +5,7 @@ The tests of the service and the client are the conformance suite: each runs on 
 
 import functools
 import os
+import signal
 
 import pytest
 
@@ -18,6 +19,12 @@ CONFORMANCE = ("service", "client", "taggers")
 ON_REAL_FILES = ("tests/adapters/custody/", "tests/adapters/transfer/", "tests/handlers/")
 """Each of these is quick, but together they would double the time of `make quick`."""
 SERVED = ("postgresql", "amqp+sqlite", "amqp+postgresql", "http+sqlite")
+
+
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, which the programs that tests interrupt would inherit."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -41,7 +41,6 @@ EDGES = 10_000
 _PER_COMMIT = 200
 _ACK_DELAY = 0.75
 """An ack is held back this long, so that the bolts' news of the tuple is logged before it."""
-_PATIENCE = 3.0
 
 
 class Reporter:
@@ -109,10 +108,10 @@ class Reporter:
         """It is the same in every task, unless values are redacted."""
         return _digest(value, self._secret)
 
-    def close(self) -> None:
-        """Reports the last window and the task's end, and waits three seconds at most."""
+    def close(self, patience: float = 3.0) -> None:
+        """Reports the last window and the task's end, and waits that many seconds at most."""
         self._is_closing = True
-        if not self.outbox.close(_PATIENCE):
+        if not self.outbox.close(patience):
             logger(__name__).warning("the service is out of reach, so the last reports are lost", task=self.who.id)
 
     def _affords(self, what: str, most: int) -> bool:

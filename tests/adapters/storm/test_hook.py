@@ -1,5 +1,6 @@
 """JVM topologies on real Storm, and then the relay alone, for what is hard to bring about there."""
 
+import functools
 import gzip
 import json
 import sys
@@ -18,6 +19,7 @@ import activedata
 from activedata.adapters.storm import Topology, Watched, messages
 from activedata.adapters.storm.hook import HOOK
 from activedata.adapters.storm.relay import relay_lines
+from activedata.dataflow.streams import Reporter
 from tests.cli.terminal import Terminal
 from tests.servers.process import free_port
 from tests.storm import jars, require_storm, storm  # noqa: F401
@@ -207,8 +209,9 @@ class TestOnStorm:
 
 
 @pytest.fixture
-def worker(tmp_path):
+def worker(tmp_path, monkeypatch):
     """Stands at the hook's end of the pipe."""
+    monkeypatch.setattr(Reporter, "close", functools.partialmethod(Reporter.close, patience=90))
     with activedata.connect(tmp_path / "lab.db") as ad:
 
         def line(fates=(), *, began=None, origin=ORIGIN, immutable=False, **more):

@@ -44,7 +44,7 @@ class Lab:
 
     def close(self):
         while self._reporters:
-            self._reporters.pop().close()
+            self._reporters.pop().close(patience=90 * self.is_up.is_set())
 
     def is_processed(self):
         return [{*each.places} for each in self.ad.find("stream_input")] == [{"Processed"}]
