@@ -143,10 +143,11 @@ class TestOnStorm:
     def test_a_tuple_that_times_out_is_followed_unsampled_and_holds_its_file_back(self, world):
         world.until(lambda: totals(world.ad, "lost")["lines.failed"] >= 2)
         run = Topology(world.ad, "lost")
-        [lost] = world.until(lambda: [item for item in run.tuples() if item.facts.get("attempt", 1) > 1])
+        where = "facts.line == 2 and facts.attempt > 1"  # on a busy machine, line 1 times out too
+        [lost] = world.until(lambda: [*world.ad.find("stream_tuple", prefix=f"{run.id}/", where=where)])
 
         assert story(world.ad, lost)[:3] == ["emit", "fail", "replay"]
-        assert lost.facts["line"] == 2 and "record" not in lost.facts
+        assert "record" not in lost.facts
         assert [set(input.places) for input in run.inputs()] == [{"Reading"}]
 
     def test_a_bolt_hides_what_its_spout_redacts(self, world):
