@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 import uuid
@@ -16,6 +17,8 @@ from activedata.transport.interface import Monitor
 
 _SAVE_EVERY = 2.0
 _PAUSE = 0.5
+_GLANCE, _NAP = 0.05, 1.0
+"""A caller never sleeps for long at a time, since a signal that comes just as it falls asleep does not wake it."""
 
 
 class Runner:
@@ -112,17 +115,24 @@ class Shift(threading.Thread):
         self.stopping.set()
         self._session.transport.bell.ring()
 
+    def await_dismissal(self) -> None:
+        """It holds no lock, so a signal handler may call `dismiss` meanwhile."""
+        while not self.stopping.is_set():
+            time.sleep(_GLANCE)
+
     def employs(self, thread: threading.Thread) -> bool:
         previous = self._previous
         return thread in list(self._workers.values()) or (previous is not None and previous.employs(thread))
 
     def catch_up(self, timeout: float | None) -> bool:
         """Waits for a look at the store, begun after this call, that finds nothing to do. False if time ran out."""
+        end = math.inf if timeout is None else time.monotonic() + timeout
         with self._condition:
             self._asked += 1
             ticket, self._error = self._asked, None
             self._session.transport.bell.ring()
-            self._condition.wait_for(lambda: self._answered >= ticket or self._error or self._over, timeout)
+            while self._answered < ticket and not (self._error or self._over) and (left := end - time.monotonic()) > 0:
+                self._condition.wait(min(left, _NAP))
             if self._answered < ticket and (self._error or self._over):
                 raise self._error or Unavailable("The handlers were stopped before they had caught up.")
             return self._answered >= ticket

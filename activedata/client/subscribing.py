@@ -105,7 +105,7 @@ class Subscribing:
         self._session.check_open()
         shift = self._runner.start()
         try:
-            shift.stopping.wait()
+            shift.await_dismissal()
         finally:
             self.stop()
         if shift.fatal is not None:

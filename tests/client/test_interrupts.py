@@ -55,3 +55,19 @@ def test_an_interrupted_command_is_not_sent_with_a_later_one(ad, tmp_path):
     ahead.join()
     ad.create("storage", "3")
     assert ad.item("storage", "1").marking == {"storage.Created": 1}
+
+
+@pytest.mark.parametrize("waiting", ["run", "drain"])
+def test_a_signal_that_does_not_wake_the_main_thread_still_ends_its_wait(ad, waiting, request):
+    """One that goes to another thread stands for one that comes just as the main thread falls asleep."""
+    request.addfinalizer((over := threading.Event()).set)
+
+    @ad.on("storage.create", name="strike")
+    def strike(event):
+        over.wait(0.2)  # by when the main thread is likely to be asleep
+        signal.pthread_kill(threading.get_ident(), signal.SIGPROF)
+        return waiting == "drain" and over.wait()
+
+    ad.create("storage", "2")
+    with pytest.raises(KeyboardInterrupt):
+        getattr(ad, waiting)()

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import IO
 
@@ -36,6 +37,8 @@ class Command:
     folder: Path
     timeout: float
     _groups: set[int] = attrs.field(factory=set, init=False, eq=False)
+    _starting: set[int] = attrs.field(factory=set, init=False, eq=False)
+    """Threads whose program may be running, though its group is not known yet."""
 
     @classmethod
     def parse(cls, value: object, folder: Path, timeout: float) -> Command:
@@ -60,8 +63,12 @@ class Command:
 
     def run(self, values: Values) -> None:
         """Returns if it exits with 0. Otherwise nothing of its process group is left to overlap with the next try."""
-        process = self._start([arguments.fill(word, values) for word in self.words], values.event.to_json())
-        self._groups.add(process.pid)
+        self._starting.add(threading.get_ident())
+        try:
+            process = self._start([arguments.fill(word, values) for word in self.words], values.event.to_json())
+            self._groups.add(process.pid)
+        finally:
+            self._starting.discard(threading.get_ident())
         tail = bytearray()
         reader = threading.Thread(target=_keep_tail, args=(process.stdout, tail), name="activedata output", daemon=True)
         reader.start()
@@ -79,6 +86,9 @@ class Command:
 
     def kill(self) -> None:
         """Ends whatever is running now. It takes no lock, so a signal handler may call it."""
+        end = time.monotonic() + _GRACE
+        while self._starting - {threading.get_ident()} and time.monotonic() < end:
+            time.sleep(0.001)
         for group in list(self._groups):
             _signal(group, signal.SIGKILL)
 

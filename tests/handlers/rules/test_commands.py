@@ -1,5 +1,8 @@
 import json
 import os
+import subprocess
+import threading
+import time
 
 import psutil
 import pytest
@@ -125,3 +128,23 @@ def test_a_deadline_rule_passes_over_items_that_have_moved_on(lab):
     lab.ad.publish("frame.analyse", "late")
     lab.once()
     assert lab.ran == ["stuck", "late twice"]
+
+
+def test_a_command_that_is_only_just_starting_is_killed_too(lab, monkeypatch):
+    started, children, popen = threading.Event(), [], subprocess.Popen
+
+    def start_slowly(*arguments, **options):
+        children.append(child := popen(*arguments, **options))
+        started.set()
+        time.sleep(0.2)  # the pause is the scenario
+        return child
+
+    lab.rules("""[rules.a]\non = "frame.take"\nrun = ["sleep", "120"]\nretries = 0""")
+    monkeypatch.setattr(subprocess, "Popen", start_slowly)
+    rulebook, ad = lab.start()
+    ad.start()
+    lab.take("a")
+    assert started.wait(90)
+    rulebook.kill()
+    assert eventually(lambda: children[0].returncode) == -9
+    ad.stop()

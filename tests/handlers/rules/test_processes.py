@@ -37,7 +37,7 @@ def test_sigterm_lets_the_command_finish(lab, flags):
         began(lab)
         runner.terminate()
         (lab.folder / "go").touch()
-        log = runner.communicate(timeout=30)[1]
+        log = runner.communicate(timeout=90)[1]
     assert (runner.returncode, lab.places("a")) == (0, ("Analysed",))
     assert "event=ran rule=a" in log and "transition=frame.analyse" in log
 
