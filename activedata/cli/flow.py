@@ -9,7 +9,7 @@ from typing import Any, Literal, NoReturn, TypeVar
 
 import click
 
-from activedata import InvalidInput, Refused, flows
+from activedata import InvalidInput, flows
 from activedata.cli.arguments import mapping
 from activedata.cli.failures import Exit
 from activedata.cli.layout import table
@@ -21,7 +21,7 @@ from activedata.dataflow.task import shorten
 from activedata.errors import quote
 from activedata.flows import inputs
 from activedata.flows.engines import ENGINES
-from activedata.flows.flow import Flow, InvalidFlow
+from activedata.flows.flow import Flow, InvalidFlow, Problem
 from activedata.flows.model import REUSED
 from activedata.flows.report import FlowFailed, Report
 
@@ -53,11 +53,15 @@ def load(file: str, params: tuple[str, ...], status: Exit = Exit.INVALID) -> Flo
     try:
         return flows.load(file, mapping((each.partition("=")[::2] for each in params), "parameter"))
     except InvalidFlow as error:
-        if wants_json():
-            emit_json({"ok": False, "problems": [each._asdict() for each in error.problems]})
-        for problem in () if wants_json() else error.problems:
-            click.echo(safe(problem), err=status != Exit.PROBLEMS)
-        sys.exit(status)
+        _reject(error.problems, status)
+
+
+def _reject(problems: list[Problem], status: Exit) -> NoReturn:
+    if wants_json():
+        emit_json({"ok": False, "problems": [each._asdict() for each in problems]})
+    for problem in () if wants_json() else problems:
+        click.echo(safe(problem), err=status != Exit.PROBLEMS)
+    sys.exit(status)
 
 
 class _Group(click.Group):
@@ -89,10 +93,8 @@ def check(file: str, params: tuple[str, ...]) -> None:
         inputs.check(checked)
     except InvalidInput as error:
         note(f"{error} It must be there when the flow runs.")
-    try:
-        inputs.spare(checked)
-    except (InvalidInput, Refused) as error:
-        note(f"A run from this folder would be refused. {error}", urgent=True)
+    if clashes := [Problem(block.site.file, block.site.line, str(error)) for block, error in inputs.clashes(checked)]:
+        _reject(clashes, Exit.PROBLEMS)
     blocks = [block.name for block in checked.blocks]
     record = {"ok": True, "problems": [], "name": checked.name, "blocks": blocks}
     answer(f"{checked.name} is sound: {count(len(blocks), 'block')}.", record)

@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from activedata import InvalidInput, Refused
+from activedata import ActiveDataError, InvalidInput, Refused
 from activedata.dataflow.texts import Text
 from activedata.errors import quote
 from activedata.flows.flow import Block, Flow
@@ -24,22 +24,21 @@ def check(flow: Flow) -> None:
                 raise InvalidInput(f"{block.site.file}:{block.site.line}: {error}") from None
 
 
-def spare(flow: Flow) -> None:
-    """Raises `Refused` if an output would replace or join an earlier input, and `InvalidInput` if two outputs meet."""
+def clashes(flow: Flow) -> Iterator[tuple[Block, ActiveDataError]]:
+    """`Refused` for an output that would replace or join an earlier input, and `InvalidInput` if two outputs meet."""
     read = set(files(flow) if any(map(places, flow.blocks)) else ())
     earlier, written = list[tuple[Block, Text]](), list[Place]()
     for block in flow.blocks:
         earlier += [(block, text) for text in flow.texts(block)]
         for own in places(block):
             name = quote(own.given)
+            takers = (f"{quote(text.path)} at {each.site}" for each, text in earlier if reads(text, own))
             if any(own.takes(each) or each.takes(own) for each in written):
-                raise InvalidInput(f"The flow writes {name} twice, or inside another of its outputs.")
-            if taker := next(
-                (f"{quote(text.path)} at {each.site}" for each, text in earlier if reads(text, own)), None
-            ):
-                raise Refused(f"The flow reads {taker}, so it cannot write {name}. Choose another place.")
-            if any(map(own.holds, read)):
-                raise Refused(f"The flow reads {name}, so it cannot write there. Choose another place.")
+                yield block, InvalidInput(f"The flow writes {name} twice, or inside another of its outputs.")
+            elif taker := next(takers, None):
+                yield block, Refused(f"The flow reads {taker}, so it cannot write {name}. Choose another place.")
+            elif any(map(own.holds, read)):
+                yield block, Refused(f"The flow reads {name}, so it cannot write there. Choose another place.")
             written.append(own)
 
 

@@ -35,7 +35,8 @@ class Outputs:
 
     def check_all(self) -> None:
         """Before anything runs."""
-        inputs.spare(self._flow)
+        for _, error in inputs.clashes(self._flow):
+            raise error
         for block in self._flow.blocks:
             if isinstance(block.effect, Write):
                 self._check(block.effect)

@@ -84,7 +84,21 @@ def test_an_output_that_an_earlier_input_would_take_in_is_refused(ad, shell, rea
     with pytest.raises(Refused, match=f'cannot write "{written}"'):
         run(ad, flow, overwrite=True)
     assert not os.path.exists(written)
-    assert "would be refused" in shell("flow", "check", "job.pig").stderr
+    assert shell("flow", "check", "job.pig", status=1).stdout.startswith("job.pig:1: The flow reads")
+
+
+@pytest.mark.parametrize(
+    ("statement", "told"),
+    [
+        ("STORE A INTO 'out/inner';", 'The flow writes "out/inner" twice'),
+        ("STORE A INTO 'hdfs://name/out';", '"hdfs://name/out" is a URL.'),
+        ("B = LOAD 's3://bucket/logs'; DUMP B;", '"s3://bucket/logs" is a URL.'),
+    ],
+)
+def test_check_fails_on_a_place_that_no_run_would_accept(shell, statement, told):
+    Path("job.pig").write_text(f"A = LOAD 'logs'; STORE A INTO 'out';\n{statement}")
+    [problem] = shell.one("flow", "check", "job.pig", status=1)["problems"]
+    assert (problem["line"], problem["message"][: len(told)]) == (2, told)
 
 
 def test_an_input_keeps_the_files_that_it_had_before_a_later_output(ad):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from activedata.errors import quote
 from activedata.flows.pig.schemas import Mistake
 from activedata.flows.pig.source import unquoted
 
@@ -15,6 +16,8 @@ _CHOICE = re.compile(r"\{([^{}]*)\}")
 def path_of(literal: str) -> str:
     if "\0" in (path := unquoted(literal) if literal.startswith("'") else str(literal)):
         raise Mistake("A path cannot hold a null character.")
+    if "://" in path:
+        raise Mistake(f"{quote(path)} is a URL. A script reads and writes only files that this machine can open.")
     return path
 
 
