@@ -141,3 +141,7 @@ def quote(value: object) -> str:
         return f"an integer of {value.bit_length()} bits"
     shown = ascii(value)
     return shown if len(shown) <= 100 else shown[:100] + "..."
+
+
+def how_to_install(extra: str) -> str:
+    return f'Install it with: pip install "activedata[{extra}]" (from a clone: pip install ".[{extra}]")'

@@ -16,6 +16,7 @@ from activedata import Client, Config, InvalidInput, InvalidStore
 from activedata.cli.journal import journal, stopped_by_signals
 from activedata.cli.options import json_option, load_config, open_client, url_option, wants_json
 from activedata.cli.output import emit_json, note, safe
+from activedata.errors import how_to_install
 from activedata.server.settings import Frontage, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -101,10 +102,7 @@ def _open_store() -> Client:
 
 def require_web() -> None:
     if not all(map(importlib.util.find_spec, ("fastapi", "jinja2", "uvicorn"))):
-        raise InvalidInput(
-            'The dashboard and the HTTP API need FastAPI. Install it with: pip install "activedata[web]" '
-            '(from a clone: pip install ".[web]")'
-        )
+        raise InvalidInput(f"The dashboard and the HTTP API need FastAPI. {how_to_install('web')}")
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from activedata.errors import InvalidStore, quote
+from activedata.errors import InvalidStore, how_to_install, quote
 from activedata.store.database import Database
 from activedata.store.sqlite import SQLite
 
@@ -40,10 +40,7 @@ def _open_postgres(url: str, create: bool) -> Database:
     try:
         import psycopg  # noqa: F401
     except ImportError:
-        raise InvalidStore(
-            'A PostgreSQL store needs psycopg. Install it with: pip install "activedata[postgres]" '
-            '(from a clone: pip install ".[postgres]")'
-        ) from None
+        raise InvalidStore(f"A PostgreSQL store needs psycopg. {how_to_install('postgres')}") from None
     from activedata.store.postgres import Postgres
     from activedata.store.postgres_url import Address
 

@@ -11,6 +11,7 @@ from activedata import Client, InvalidInput
 from activedata.adapters.provenance.extract import Extract
 from activedata.adapters.provenance.model import JOB
 from activedata.adapters.provenance.revision import Ref
+from activedata.errors import how_to_install
 
 if TYPE_CHECKING:
     from prov.model import ProvDocument
@@ -28,7 +29,7 @@ def document(ad: Client, item: tuple[str, str] | Ref | None = None) -> ProvDocum
     try:
         from prov.model import ProvDocument
     except ImportError:
-        raise InvalidInput('Writing PROV needs prov. Install it with: pip install "activedata[prov]"') from None
+        raise InvalidInput(f"Writing PROV needs prov. {how_to_install('prov')}") from None
     graph, made = Extract(ad, item), ProvDocument()
     for prefix, uri in _NAMESPACES.items():
         made.add_namespace(prefix, uri)

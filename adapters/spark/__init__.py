@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from activedata import InvalidInput
+from activedata.errors import how_to_install
 
 if TYPE_CHECKING:
     from activedata.adapters.spark.job import Job
@@ -25,4 +26,4 @@ def __getattr__(name: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != "pyspark":
             raise
-        raise InvalidInput('This needs PySpark: pip install "activedata[spark]"') from None
+        raise InvalidInput(f"This needs PySpark. {how_to_install('spark')}") from None

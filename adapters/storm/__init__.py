@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from activedata import InvalidInput
 from activedata.dataflow.streams import Topology, discard, quarantined, repair
+from activedata.errors import how_to_install
 
 if TYPE_CHECKING:
     from activedata.adapters.storm.routing import Routed
@@ -27,4 +28,4 @@ def __getattr__(name: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != "pystorm":
             raise
-        raise InvalidInput('This needs pystorm: pip install "activedata[storm]"') from None
+        raise InvalidInput(f"This needs pystorm. {how_to_install('storm')}") from None

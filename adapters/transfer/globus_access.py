@@ -12,7 +12,7 @@ import attrs
 import msgspec
 
 from activedata import Config, Forbidden, InvalidInput, Unavailable
-from activedata.errors import quote
+from activedata.errors import how_to_install, quote
 from activedata.net.notation import check_table
 from activedata.net.text import check_text
 from activedata.net.times import seconds
@@ -101,10 +101,7 @@ def load_sdk() -> Any:
     try:
         import globus_sdk
     except ImportError:
-        raise InvalidInput(
-            'Polling Globus needs globus-sdk. Install it with: pip install "activedata[globus]" '
-            '(from a clone: pip install ".[globus]")'
-        ) from None
+        raise InvalidInput(f"Polling Globus needs globus-sdk. {how_to_install('globus')}") from None
     return globus_sdk
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 
 from activedata import InvalidInput
-from activedata.errors import quote
+from activedata.errors import how_to_install, quote
 from activedata.handlers.rules.failure import ActionFailed, at, duration
 from activedata.handlers.rules.secrets import Secrets
 from activedata.handlers.rules.template import Template, Values, one_line
@@ -125,10 +125,7 @@ def _service(url: str, recipient: str) -> Any:
     try:
         import apprise
     except ImportError:
-        raise InvalidInput(
-            'Notifying needs apprise. Install it with: pip install "activedata[notify]" '
-            '(from a clone: pip install ".[notify]")'
-        ) from None
+        raise InvalidInput(f"Notifying needs apprise. {how_to_install('notify')}") from None
     if recipient and url.lower().startswith(("mailto://", "mailtos://")):
         from apprise.plugins.email import NotifyEmail
 

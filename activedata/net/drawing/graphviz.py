@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from activedata.errors import InvalidInput
+from activedata.errors import InvalidInput, how_to_install
 
 _POINTS = 72
 _SPACE = 9
@@ -54,8 +54,5 @@ def _pygraphviz() -> Any:
     try:
         import pygraphviz  # type: ignore[import-untyped,unused-ignore]
     except ImportError:
-        raise InvalidInput(
-            'Drawing SVG needs pygraphviz. Install it with: pip install "activedata[draw]" '
-            '(from a clone: pip install ".[draw]")'
-        ) from None
+        raise InvalidInput(f"Drawing SVG needs pygraphviz. {how_to_install('draw')}") from None
     return pygraphviz

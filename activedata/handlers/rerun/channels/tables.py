@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from activedata import InvalidInput
-from activedata.errors import quote
+from activedata.errors import how_to_install, quote
 
 Table: TypeAlias = Any
 Schema: TypeAlias = Any
@@ -25,10 +25,7 @@ def arrow() -> Any:
         import pyarrow.compute
         import pyarrow.parquet
     except ImportError:
-        raise InvalidInput(
-            'Channels need pyarrow. Install it with: pip install "activedata[channels]" '
-            '(from a clone: pip install ".[channels]")'
-        ) from None
+        raise InvalidInput(f"Channels need pyarrow. {how_to_install('channels')}") from None
     return pyarrow
 
 
