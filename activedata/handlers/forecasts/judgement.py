@@ -240,7 +240,7 @@ def _outdated(before: Records, waits: Floats, now: Floats, lines: Lines) -> NDAr
     """Whether a published crossing has moved by a quarter and by more than a run of points, is half as far off, or has
     come within a mark. Guards see only the wait that was published, so nothing holds back the last two."""
     said = before["crossings"] - before["as_of"][:, None]
-    left = before["crossings"] - now[:, None]
+    left = np.maximum(before["crossings"] - now[:, None], 0)  # one that is overdue is still "now"
     least = (RUN * lines.span / (lines.points - 1))[:, None]
     moved = np.abs(waits - left) > np.maximum(_MOVED * np.maximum(waits, said), least)
     said, waits = np.round(said), np.round(waits)  # as the facts have them

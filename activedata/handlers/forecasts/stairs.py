@@ -28,20 +28,26 @@ def follow_stairs(lines: Lines, times: Floats, values: Floats, pace: Floats) -> 
         return lines
     times, values, fitted = times[rows], values[rows], Lines(*(each[rows] for each in lines))
     usual = median(np.abs(np.diff(values, axis=1)))
-    earlier, later = values[:, :-2], values[:, 2:]
-    smooth = np.clip(values[:, 1:-1], np.minimum(earlier, later), np.maximum(earlier, later))  # without spikes
-    ages = times[:, -1:] - times[:, 1:-1]
+    smooth, ages = _without_spikes(values), times[:, -1:] - times[:, 2:-2]
 
     fitted.steadiness[_stopped(ages, smooth, fitted.slope)] = 0
-    top, slope, step, age = _stairs(ages, smooth, usual, pace[rows], fitted)
+    start, slope, step, age = _stairs(ages, smooth, usual, pace[rows], fitted)
     overdue = slope * age > _SLACK * step
     fitted.steadiness[overdue & np.isnan(pace[rows])] = 0  # what is published is left to the line, as steps may vary
     slope[overdue] = np.nan
-    level, span, ones = top + np.minimum(slope * age, step), times[:, -1] - times[:, 0], np.ones(len(rows))
+    level = np.maximum(smooth[:, -1], start + np.minimum(slope * age, step))
+    span, ones = times[:, -1] - times[:, 0], np.ones(len(rows))
     climbing = Lines(level, slope, step / np.sqrt(12), STEADY * ones, span, times.shape[1] * ones)
     mended = Lines(*(each.copy() for each in lines))
     mended.put(rows, Lines(*(np.where(np.isnan(slope), old, new) for old, new in zip(fitted, climbing, strict=True))))
     return mended
+
+
+def _without_spikes(values: Floats) -> Floats:
+    """The median of each five points in a row, which two wild ones cannot move."""
+    low, high = np.minimum(values[:, :-1], values[:, 1:]), np.maximum(values[:, :-1], values[:, 1:])
+    one, other = np.maximum(low[:, :-3], low[:, 3:]), np.minimum(high[:, :-3], high[:, 3:])
+    return np.clip(values[:, 2:-2], np.minimum(one, other), np.maximum(one, other))
 
 
 def _stopped(ages: Floats, values: Floats, slope: Floats) -> NDArray[np.bool_]:
@@ -58,12 +64,11 @@ def _stopped(ages: Floats, values: Floats, slope: Floats) -> NDArray[np.bool_]:
 
 
 def _stairs(ages: Floats, values: Floats, usual: Floats, pace: Floats, fitted: Lines) -> tuple[Floats, ...]:
-    """The top step's value, the slope, and that step's height and age. The slope is NaN where the line does better."""
+    """The top step's first value, the slope, and that step's height and age. A slope of NaN leaves it to the line."""
     rows, changes = np.arange(len(values)), np.diff(values, axis=1)
     steps = np.where(np.abs(changes) > _SHEER * usual[:, None], changes, 0.0)
     step = steps[rows, -1 - (steps[:, ::-1] > 0).argmax(axis=1)]
     top, rise = values[:, -1], values[:, -1] - values[:, 0]
-    stairs = (step > 0) & (rise > step / 2) & (np.abs(rise - steps.sum(axis=1)) < step / 2)
 
     first = (values > (values[:, 0] + step / 2)[:, None]).argmax(axis=1)
     last = -(values[:, ::-1] < (top - step / 2)[:, None]).argmax(axis=1)
@@ -71,7 +76,20 @@ def _stairs(ages: Floats, values: Floats, usual: Floats, pace: Floats, fitted: L
     climbed, took = top - values[rows, first], ages[rows, first] - age
     regular = (climbed > step / 2) & (took > 0) & (climbed * lead <= _SLACK * step * took)
     slope = np.divide(climbed, took, out=pace.copy(), where=regular)
+    # Treads are flat. A ramp with one large file in it has risen between its steps, and would count that twice.
+    creep = np.abs(rise - steps.sum(axis=1))
+    stairs = (step > 0) & (rise > step / 2) & (creep < np.minimum(step, slope * ages[:, 0]) / 2)
 
     faster = (fitted.trend > _SLACK * slope) & (fitted.trend * fitted.span > _SLACK * step) & (rise > _SLACK * step)
     plenty = (fitted.trend > 0) & (rise > _FEW * step)
-    return top, np.where(stairs & ~faster & ~plenty, slope, np.nan), step, age
+    slope = np.where(stairs & ~faster & ~plenty, slope, np.where(_leapt(ages, values, steps, pace), pace, np.nan))
+    return values[rows, last], slope, step, age
+
+
+def _leapt(ages: Floats, values: Floats, steps: Floats, pace: Floats) -> NDArray[np.bool_]:
+    """Whether one large file is all that the newest points add to the pace. A short line through it is too steep, or
+    not steady, by where it lies."""
+    recent = min(2 * SHORTEST, steps.shape[1])
+    leap, most = steps[:, -recent:].max(axis=1), 2 * pace * ages[:, -1 - recent]
+    leapt: NDArray[np.bool_] = (leap > most) & (np.abs(values[:, -1] - values[:, -1 - recent] - leap) < most)
+    return leapt

@@ -389,3 +389,38 @@ def test_a_runaway_writer_overrules_the_steps(ad):
     values = percentages(0.4, 410) - 30 + 2 * np.maximum(np.arange(410) - 400, 0)
     events = feed(ad, values, 5, thresholds=Thresholds(critical=95), horizon="7d")
     assert events[-1].facts["per_hour"] == pytest.approx(120, rel=0.05)
+
+
+def ramp(count):
+    return 50 + 0.04 * np.arange(count) + noise(count, 0.01)
+
+
+@pytest.mark.parametrize("values", [ramp(310), np.floor(ramp(310))], ids=["smooth", "whole percentages"])
+def test_two_wild_points_bring_no_crossing_nearer(ad, values):
+    values = np.where(np.isin(np.arange(310), [300, 301]), 100, values)
+    assert [event for event in feed(ad, values, 1) if event.at >= minute(300)] == []
+
+
+@pytest.mark.parametrize(
+    ("values", "crossing"),
+    [
+        (ramp(560) + 20 * (np.arange(560) >= 300), 625),
+        (ramp(400) + 22 + 5 * (np.arange(400) >= 300), 450),
+    ],
+    ids=["a large one", "a smaller one"],
+)
+def test_one_file_on_a_filling_disk_counts_once(ad, values, crossing):
+    feed(ad, values[:290], 10, thresholds=Thresholds(critical=95), restart=True)
+    forecaster = Forecaster(ad)
+    forecaster.track("disk", Thresholds(critical=95))
+    for n, value in enumerate(values[290:], 290):
+        forecaster.record("disk", value, minute(n))
+        forecaster.update()
+        assert forecaster.forecast("disk").critical_at > minute(crossing - 15)
+    assert story(ad) == ["predict"]
+    assert abs(forecaster.forecast("disk").critical_at - minute(crossing)) < timedelta(minutes=15)
+
+
+def test_a_crossing_that_is_overdue_is_not_revised_again_and_again(ad):
+    events = feed(ad, 60 + 4 * (np.arange(480) // 60), 1, thresholds=Thresholds(critical=89))
+    assert [event.facts["critical_in"] for event in events].count(0) == 1
