@@ -12,6 +12,7 @@ import attrs
 import click
 
 from activedata import Client
+from activedata.chunks import chunks
 from activedata.cli.arguments import DURATION
 from activedata.cli.destination import spare_store
 from activedata.cli.layout import table
@@ -20,7 +21,17 @@ from activedata.cli.output import emit_json, note, safe
 from activedata.cli.phrases import count
 from activedata.errors import InvalidInput, quote
 from activedata.handlers.forecasts import Forecast, Thresholds, require
-from activedata.handlers.forecasts.model import ASIDE, HORIZON, LONGEST_WINDOW, NORMAL, REACH, WINDOW, figure, roughly
+from activedata.handlers.forecasts.model import (
+    ASIDE,
+    HORIZON,
+    LONGEST_WINDOW,
+    METRIC,
+    NORMAL,
+    REACH,
+    WINDOW,
+    figure,
+    roughly,
+)
 from activedata.net.times import seconds
 
 if TYPE_CHECKING:
@@ -31,6 +42,7 @@ _PICTURES = ("png", "svg", "pdf")
 _TIME_FORMS = ("dmy", "mdy", "s", "ms", "us", "ns", "excel")
 _MARKS = {"point": ".", "comma": ",", None: None}
 _AHEAD = (1, 12, 72)
+_PER_QUERY = 250
 
 
 @click.command()
@@ -79,12 +91,16 @@ def forecast(file: str, picture: str | None, backtest: bool, publish: bool, wind
     clock = Clock(options["time_format"], zone)
     columns = {"time": options["time"], "values": options["value"], "by": options["by"]}
     metrics = read_series(file, clock, decimal=_MARKS[options["decimal"]], on_skip=note, **columns)
+    blank = [each.name for each in metrics if not len(each.times)]
+    metrics = [each for each in metrics if len(each.times)]
+    if blank:
+        note(f"{quote(blank[0])} has only gaps, and so no forecast." + _likewise(len(blank) - 1))
 
     ad = open_client(create=True) if publish else None
     spare_store(ad, picture)
     if ad is not None:
         prefix = f"{Path(file).name}/" if options["prefix"] is None else options["prefix"]
-        forecasts = _publish(ad, metrics, prefix, thresholds, window, options)
+        forecasts = _publish(ad, metrics, blank, prefix, thresholds, window, options)
     else:
         policy = Policy(seconds(options["horizon"], "--horizon"), retry=0)
         forecasts = [judge_one(s.name, s.times[-window:], s.values[-window:], thresholds, policy) for s in metrics]
@@ -133,7 +149,13 @@ def _zone(name: str | None) -> tzinfo:
 
 
 def _publish(
-    ad: Client, metrics: Sequence[Series], prefix: str, thresholds: Thresholds, window: int, options: dict[str, Any]
+    ad: Client,
+    metrics: Sequence[Series],
+    blank: Sequence[str],
+    prefix: str,
+    thresholds: Thresholds,
+    window: int,
+    options: dict[str, Any],
 ) -> list[Forecast]:
     from activedata.handlers.forecasts.forecaster import Forecaster
     from activedata.handlers.forecasts.judgement import moment
@@ -142,6 +164,10 @@ def _publish(
     forecaster = Forecaster(ad, window=window, horizon=options["horizon"], silence=options["silence"])
     ids = [prefix + each.name for each in metrics]
     forecaster.track(ids, thresholds)
+    if options["silence"] is not None:  # a rotated file has no point of a metric that stopped before it began
+        for part in chunks(blank, _PER_QUERY):
+            items = ad.items([(METRIC.name, prefix + name) for name in part])
+            forecaster.track([item.id for item in items if item and item.live], thresholds)
     for id, series in zip(ids, metrics, strict=True):
         forecaster.forget(id, moment(series.times[0]))  # rows may have been corrected since
         judged = forecaster.judged(id)
@@ -208,6 +234,10 @@ def _show_backtests(backtests: list[Backtest]) -> None:
         click.echo("Too few points for a back-test.")
 
 
+def _likewise(others: int) -> str:
+    return f" So it is with {count(others, 'other metric')}." * bool(others)
+
+
 def _advise(forecasts: list[Forecast], thresholds: Thresholds, assumed_utc: bool) -> None:
     if assumed_utc:
         note("The times state no zone, and were taken as UTC. --zone names another.")
@@ -215,7 +245,7 @@ def _advise(forecasts: list[Forecast], thresholds: Thresholds, assumed_utc: bool
     if late := [each for each in forecasts if any(each.at < when < now for when in each.crossings.values())]:
         note(
             f"{quote(late[0].id)} has had no point for {roughly(now - late[0].at)}, and a crossing's time has passed."
-            + f" So it is with {count(len(late) - 1, 'other metric')}." * (len(late) > 1)
+            + _likewise(len(late) - 1)
         )
     given = [each for each in (thresholds.warning, thresholds.critical) if each is not None]
     if not given:

@@ -54,7 +54,8 @@ def read_series(
 ) -> list[Series]:
     """The columns are found by their names and contents unless they are given. Raises `InvalidInput`.
 
-    `on_skip` is told of each column that is passed over though it may be meant as a metric.
+    `on_skip` is told of each column that is passed over though it may be meant as a metric. A metric with nothing but
+    gaps has no points, and at least one has some.
     """
     with open_table(path, [*time, *values, *by]) as table:
         when, what, labels = ([table.index(name) for name in names] for names in (time, values, by))
@@ -67,6 +68,9 @@ def read_series(
         if cell := sheet.figure(column):
             name = quote(table.header[column])
             on_skip(f"The column {name} is left out, as it is not one of numbers, though it has {quote(cell)}.")
+    for column in [] if values else range(1, len(sheet.columns)):  # the first may be a data frame's index
+        if not table.header[column] and column not in when and (cell := sheet.figure(column)):
+            on_skip(f"Column {column + 1} is left out, as it has no name, though it has {quote(cell)}.")
     if not what:
         raise InvalidInput(f"{quote(table.name)} has no column of numbers beside the times. Name one with --value.")
     with sheet.blame(when[0]):
@@ -86,12 +90,14 @@ def read_series(
             read = numbers(cells, decimal or decimal_mark(cells, table.delimiter))
         for label, rows in groups.items():
             present = rows[~np.isnan(read[rows])]
-            if len(present):
-                name = "/".join([*label, table.header[column]])
-                points = in_order(times[present], read[present])
-                found.append(Series(name, *points, len(rows) - len(present), len(present) - len(points[0])))
-    if not found:
+            name = "/".join([*label, table.header[column]])
+            points = in_order(times[present], read[present])
+            found.append(Series(name, *points, len(rows) - len(present), len(present) - len(points[0])))
+    if not any(len(each.times) for each in found):
         raise InvalidInput(f"{quote(table.name)} has no value in {quote(table.header[what[0]])}.")
+    for column in [] if values else [n for n in rest if all(map(is_gap, sheet.columns[n]))]:
+        for label, rows in groups.items():
+            found.append(Series("/".join([*label, table.header[column]]), times[:0], times[:0], len(rows), 0))
     return found
 
 
@@ -144,7 +150,7 @@ class _Sheet:
         )
         hours = [n for n, cell in firsts.items() if n != chosen and _TIME_OF_DAY.fullmatch(cell)]
         whole = ":" in firsts[chosen] or (firsts[chosen].isdigit() and not _COMPACT_DATE.fullmatch(firsts[chosen]))
-        return [chosen] if whole else [chosen, *hours[:1]]
+        return [chosen] if whole else [chosen, *([n for n in hours if n in named] or hours)[:1]]
 
     def is_numeric(self, column: int) -> bool:
         """Whether most cells are, or a run's worth and half of the different ones. A stray word is then reported,

@@ -182,3 +182,32 @@ def test_an_excursion_between_two_runs_from_cron_is_published_once(since):
     with activedata.connect() as ad:
         events = ad.history("metric", "disk.csv/used")[2:]
     assert [event.transition for event in events] == ["metric.alert", "metric.recover"]
+
+
+def test_a_column_with_no_name_is_pointed_out():
+    save(",time,,used", lambda at, value: f"{at.hour},{at},{2 * value},{value}")
+    notes = shell("forecast", "disk.csv").stderr
+    assert "Column 3 is left out" in notes and "Column 1" not in notes
+
+
+def test_a_duration_is_not_taken_for_the_time_of_day():
+    save("date,elapsed,time,used", lambda at, value: f"{at:%F},0:{59 - at.hour},{at:%H:%M},{value}")
+    assert abs(crossing()) < 1
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "options", "name"),
+    [
+        ("time,a,b,notes", "{at},50,{b},", [], "b"),
+        ("time,host,used", "{at},a,50\n{at},b,{b}", ["--by", "host"], "b/used"),
+    ],
+)
+def test_a_metric_that_is_all_gaps_in_a_rotated_file_is_named_and_silent(header, rows, options, name):
+    now = datetime.now(UTC)
+    for at, b, silence in (now - timedelta(days=2), 50, "7d"), (now, "offline", "1d"):
+        Path("disk.csv").write_text(f"{header}\n{rows.format(at=at, b=b)}\n")
+        notes = shell("forecast", "disk.csv", "--critical", 95, "--publish", "--silence", silence, *options).stderr
+    assert f'"{name}" has only gaps' in notes
+    with activedata.connect() as ad:
+        assert [item.id for item in ad.find("alarm")] == [f"silent:disk.csv/{name}"]
+        assert len(list(ad.find("metric"))) == 2
