@@ -30,6 +30,9 @@ LINE_LENGTH = 2**20
 _DELIMITERS = "\t;|,"  # the comma is last, since it also turns up in the cells of the others
 _GZIP = b"\x1f\x8b"
 _FIGURES = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eETZ%]*")
+_DATE_COLUMNS = 100  # dates in words are looked for in so many, since that is slow
+_THREE_DIGITS = re.compile(r"(\D*\d){3}")
+_DIGITS, _LETTERS = re.compile(r"\d+"), re.compile(r"[^\W\d]+")
 _UNIT = re.compile(r"\W+|\[.*\]|\(.*\)")
 
 Row = tuple[int, tuple[str, ...]]
@@ -99,7 +102,7 @@ class Table:
         found = []
         for delimiter in _DELIMITERS:
             rows = [_split(line, delimiter) for _, line in filled]
-            shapes = [tuple(bool(_FIGURES.fullmatch(cell)) for cell in cells) for cells in rows]
+            shapes = [_shape(cells, rows[at + 1 : at + 2] + rows[:at][-1:]) for at, cells in enumerate(rows)]
             usual = Counter(shapes)
             for at, ((n, _), cells) in enumerate(zip(filled, rows, strict=True)):
                 below = at + 1 + any(map(_is_units, rows[at + 1 : at + 2]))
@@ -162,6 +165,22 @@ def _split(line: str, delimiter: str) -> tuple[str, ...]:
         return tuple(cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), ()))
     except csv.Error:  # no header has such a cell, and in a row it is reported with its line
         return ()
+
+
+def _shape(cells: tuple[str, ...], near: Sequence[tuple[str, ...]]) -> tuple[bool, ...]:
+    """Which cells are data: figures, and what is spelt like the cell above or below it, as dates in words are."""
+
+    def is_like(n: int, cell: str) -> bool:
+        return any(_spelling(other) == _spelling(cell) for row in near for other in row[n : n + 1])
+
+    return tuple(
+        bool(_FIGURES.fullmatch(cell) or (n < _DATE_COLUMNS and _THREE_DIGITS.match(cell) and is_like(n, cell)))
+        for n, cell in enumerate(cells)
+    )
+
+
+def _spelling(cell: str) -> str:
+    return " ".join(_DIGITS.sub("0", _LETTERS.sub("a", cell)).split())
 
 
 def _is_units(cells: tuple[str, ...]) -> bool:

@@ -41,6 +41,15 @@ def test_a_table_reads_alike_however_it_was_saved(saved, content):
         assert [name.lower() for name in table.header] == ["tail", "seats", "dest"]
 
 
+@pytest.mark.parametrize("date", ["Sat May {} 10:00:00 UTC 2031", "{} mai 2031", '"May {}, 2031"', "2031-W{}"])
+@pytest.mark.parametrize("title", ["", "Host,web1\n"])
+def test_a_row_with_its_date_in_words_is_no_header(saved, date, title):
+    values = ["offline", "10G", "0", "12G", "13G", "0", "15G"]
+    rows = [f"{date.format(day)},{value}\n" for day, value in enumerate(values, 8)]
+    with open_table(saved("".join([title, "time,p99.9\n", *rows]))) as table:
+        assert (table.header, [cell for _, [cell] in table.read([1])]) == (("time", "p99.9"), values)
+
+
 def test_a_row_has_the_number_of_the_line_where_it_begins(saved):
     path = saved('Title\n\na,b\n"two\nlines",1\n\nx,\n')
     assert list(columns(path, ["a", "b"])) == [(4, ("two\nlines", "1")), (7, ("x", ""))]
