@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from activedata.errors import InvalidInput
+from activedata.errors import InvalidInput, how_to_install
 from activedata.handlers.forecasts.model import METRIC, Forecast, Thresholds
 
 if TYPE_CHECKING:
@@ -26,10 +26,7 @@ def require(*packages: str) -> None:
         try:
             importlib.import_module(package)
         except ImportError:
-            raise InvalidInput(
-                f'Forecasts need {package}. Install it with: pip install "activedata[forecasts]" '
-                '(from a clone: pip install ".[forecasts]")'
-            ) from None
+            raise InvalidInput(f"Forecasts need {package}. {how_to_install('forecasts')}") from None
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@ If none does, nothing is guessed."""
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -163,6 +164,14 @@ def _unit(cell: str) -> str | None:
 
 
 def _order(cells: Sequence[str]) -> str:
+    """Rows that would be whole years apart more likely have the day last."""
+    for index, (one, other) in enumerate(itertools.pairwise(map(_DAY_AND_MONTH.fullmatch, cells)), 1):
+        if one and other and len(one[4]) == 2 and one[4] != other[4] and one.group(1, 3) == other.group(1, 3):
+            raise BadCell(
+                index,
+                f"{quote(cells[index])} may have the year first. Give --time-format dmy or mdy if not, or else a "
+                "format such as '%y-%m-%d %H:%M'.",
+            )
     doubt = None
     for index, cell in enumerate(cells):
         if date := _DAY_AND_MONTH.fullmatch(cell):

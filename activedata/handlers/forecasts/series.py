@@ -22,6 +22,10 @@ CELLS = 10_000_000
 """Cells that are read from a file. They are all held in memory."""
 
 _TIME_NAME = re.compile(r"[\W_]*(date[ _]?time|time[ _]?stamp|time|date|day|ts|at|epoch)([\W_].*)?|.*_at", re.I)
+_SOURCE_NAME = re.compile(
+    r"(host|node|server|machine|instance|pod|device|sensor|metric|file ?system|mount(ed on|.?point)?)[ _]?(id|name)?",
+    re.I,
+)
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+.*")
 _COMPACT_DATE = re.compile(r"(19|20)\d{6}")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
@@ -78,10 +82,12 @@ def read_series(
 
     groups = sheet.groups(labels)
     for column in rest:
-        if column not in numeric:
-            sheet.check_unmixed(column, times, groups, insisted=bool(values))
+        if _SOURCE_NAME.fullmatch(table.header[column]) and set(what) - {column}:
+            sheet.check_unmixed(column, times, groups, "rename that column")
+        elif column not in numeric:
+            sheet.check_unmixed(column, times, groups, None if values else "name the column of numbers with --value")
         elif set(what) - {column} and sheet.tells_apart(column, times, groups):
-            sheet.check_unmixed(column, times, groups, insisted=True)
+            sheet.check_unmixed(column, times, groups, None)
     found = []
     for column in what:
         table.index(table.header[column])  # two of one name could not be told apart
@@ -179,10 +185,12 @@ class _Sheet:
             return False
         return all(len({(times[row], cells[row]) for row in rows.tolist()}) == len(rows) for rows in groups.values())
 
-    def check_unmixed(self, column: int, times: Floats, groups: dict[tuple[str, ...], Rows], insisted: bool) -> None:
+    def check_unmixed(
+        self, column: int, times: Floats, groups: dict[tuple[str, ...], Rows], way_out: str | None
+    ) -> None:
         """A line through the rows of two hosts means nothing. They show as a few labels that keep taking turns.
 
-        A column of states can look the same. So if the user has `insisted`, only turns at one time count.
+        A column of states can look the same. So unless the user has a `way_out`, only turns at one time count.
         """
         cells = self.columns[column]
         for rows in groups.values():
@@ -190,12 +198,12 @@ class _Sheet:
             labels = [cells[row] for row in order]
             turns = [n for n in range(1, len(order)) if labels[n] != labels[n - 1] and labels[n] and labels[n - 1]]
             shared = [n for n in turns if times[order[n]] == times[order[n - 1]]]
-            turns = shared if insisted or 3 * len(shared) >= len(order) else turns
+            turns = shared if way_out is None or 3 * len(shared) >= len(order) else turns
             if 3 * len(turns) >= len(order) >= 2 * len(set(labels)) and turns:
                 name, n = self._table.header[column], turns[0]
                 raise self._table.fault(
                     self._lines[order[n]],
                     f"the column {quote(name)} switches between {quote(labels[n - 1])} and {quote(labels[n])}, so the "
                     f"rows seem to be of several metrics. Give --by {quote(name)}"
-                    + ("." if turns is shared else ", or name the column of numbers with --value if they are of one."),
+                    + ("." if turns is shared else f", or {way_out} if they are of one."),
                 )

@@ -57,6 +57,7 @@ SAVED = {
         {"row": lambda at, value: f"{at + timedelta(hours=1):%a %b %d %T CET %Y},{value}"},
         *("--zone", "Europe/Paris"),
     ),
+    "the year first": ({"row": lambda at, value: f"{at:%y-%m-%d %H:%M},{value}"}, "--time-format", "%y-%m-%d %H:%M"),
     "units": ({"row": lambda at, value: f"{at},{value} GB"},),
     "offline at first": ({"row": lambda at, value: f"{at},{value if at.hour > 13 else 'offline'}"},),
     "a column of states": ({"header": "time,state,used", "row": lambda at, value: f"{at},200 OK,{value}"},),
@@ -73,6 +74,7 @@ def test_the_crossing_is_the_same_however_the_file_is_written(form):
 
 REFUSED = {
     "line 2: .*day or the month first": {"row": lambda at, value: f"{at:%d/%m/%Y %H:%M},{value}"},
+    "line 14: .*may have the year first": {"row": lambda at, value: f"{at + timedelta(hours=12):%y-%m-%d %T},{value}"},
     "line 2: .*decimals or thousands": {"row": lambda at, value: f'{at},"{value:,.0f}"'},
     "line 2: the row has 3 cells": {"row": lambda at, value: f"{at},{comma(value)}"},
     'line 5: .*"full" is not a number': {"row": lambda at, value: f"{at},{'full' if at.hour == 3 else value}"},
@@ -98,6 +100,12 @@ REFUSED = {
 def test_nothing_is_guessed(cause):
     save(**REFUSED[cause])
     assert re.search(cause, shell.error("forecast", "disk.csv", status=2))
+
+
+@pytest.mark.parametrize(("hosts", "options"), [("ab", ["--value", "used"]), ("12", []), ("12", ["--value", "used"])])
+def test_hosts_that_report_at_different_times_are_not_merged(hosts, options):
+    save("time,Host ID,used", lambda at, value: f"{at},{hosts[0]},{value}\n{at + timedelta(seconds=7)},{hosts[1]},1")
+    assert 'Give --by "Host ID"' in shell.error("forecast", "disk.csv", *options, status=2)
 
 
 def test_a_file_may_hold_many_metrics():
