@@ -45,7 +45,7 @@ class Report(msgspec.Struct, frozen=True):
     component: str
     task: int
     spout: str
-    """The component that all its tuples come from, if there is just one."""
+    """The component that all its tuples come from, if there is just one and the hook watches it. Else it is empty."""
     began: int
     """In milliseconds since 1970, by the worker's clock as it is now set."""
     timeout: int
@@ -78,13 +78,8 @@ class Relay:
         if (reporter := self._reporters[task]) is not None:
             for name, count in report.counts.items():
                 reporter.counts[name] += count
-            messages = self._messages[report.run, report.spout]
-            if is_spout := report.component == report.spout:
-                messages.join(report.settings, report.began / 1000)
-            for step in report.steps:
-                self._tell(reporter, messages, step)
-            if is_spout:
-                messages.settled(reporter, report.fates, report.pending, report.timeout)
+            if report.spout:
+                self._follow(reporter, report)
         if report.stopped:
             self._end(task)
 
@@ -101,7 +96,7 @@ class Relay:
             settings = Settings.of(self._defaults | conf)
             for key in (key for key in conf if key.startswith("activedata.hook.") and key not in _SETTINGS):
                 raise InvalidInput(f"There is no setting {quote(key)}.{suggest(key, _SETTINGS)}")
-            if (report.run, report.spout) not in self._messages:
+            if report.spout and (report.run, report.spout) not in self._messages:
                 spout = Identity(report.topology, report.run, report.spout, report.task)
                 self._messages[report.run, report.spout] = Messages(spout, conf)
         except InvalidInput as error:
@@ -113,6 +108,15 @@ class Relay:
         if (reporter := self._reporters.pop(task)) is not None:
             self._closing = [*filter(threading.Thread.is_alive, self._closing), threading.Thread(target=reporter.close)]
             self._closing[-1].start()
+
+    def _follow(self, reporter: Reporter, report: Report) -> None:
+        messages = self._messages[report.run, report.spout]
+        if is_spout := report.component == report.spout:
+            messages.join(report.settings, report.began / 1000)
+        for step in report.steps:
+            self._tell(reporter, messages, step)
+        if is_spout:
+            messages.settled(reporter, report.fates, report.pending, report.timeout)
 
     def _tell(self, reporter: Reporter, messages: Messages, step: Step) -> None:
         id, values = messages.item(step.id), storable(step.values, 4_000)

@@ -19,6 +19,7 @@ import org.apache.storm.hooks.info.BoltFailInfo;
 import org.apache.storm.hooks.info.EmitInfo;
 import org.apache.storm.hooks.info.SpoutAckInfo;
 import org.apache.storm.hooks.info.SpoutFailInfo;
+import org.apache.storm.spout.CheckpointSpout;
 import org.apache.storm.spout.ShellSpout;
 import org.apache.storm.task.ShellBolt;
 import org.apache.storm.task.TopologyContext;
@@ -39,7 +40,7 @@ public final class Hook implements ITaskHook {
     @Override
     public void prepare(Map<String, Object> conf, TopologyContext context) {
         String component = context.getThisComponentId();
-        if (Utils.isSystemId(component)) {
+        if (isStorms(component)) {
             return;
         }
         try {
@@ -66,6 +67,13 @@ public final class Hook implements ITaskHook {
         }
     }
 
+    /** Of a component or a stream. Storm's checkpoints, which pass through all bolts, have no system ids. */
+    private static boolean isStorms(String id) {
+        return Utils.isSystemId(id)
+            || CheckpointSpout.CHECKPOINT_STREAM_ID.equals(id)
+            || CheckpointSpout.CHECKPOINT_COMPONENT_ID.equals(id);
+    }
+
     /** Storm gives a hook only the topology's settings. */
     private static Map<String, Object> settingsOf(String component, TopologyContext context) {
         Map<String, Object> settings = new HashMap<>(context.getConf());
@@ -75,7 +83,7 @@ public final class Hook implements ITaskHook {
 
     private static List<String> spoutsAbove(String component, TopologyContext context, Set<String> seen) {
         List<String> spouts = new ArrayList<>();
-        if (Utils.isSystemId(component) || !seen.add(component)) {
+        if (isStorms(component) || !seen.add(component)) {
             return spouts;
         }
         if (context.getRawTopology().get_spouts().containsKey(component)) {
@@ -108,7 +116,7 @@ public final class Hook implements ITaskHook {
 
     @Override
     public void emit(EmitInfo info) {
-        if (tally != null && !Utils.isSystemId(info.stream)) {
+        if (tally != null && !isStorms(info.stream)) {
             tally.emitted(info.stream, info.values);
         }
     }
@@ -129,21 +137,21 @@ public final class Hook implements ITaskHook {
 
     @Override
     public void boltExecute(BoltExecuteInfo info) {
-        if (tally != null && !Utils.isSystemId(info.tuple.getSourceStreamId())) {
+        if (tally != null && !isStorms(info.tuple.getSourceStreamId())) {
             tally.executed(info.executeLatencyMs);
         }
     }
 
     @Override
     public void boltAck(BoltAckInfo info) {
-        if (tally != null && !Utils.isSystemId(info.tuple.getSourceStreamId())) {
+        if (tally != null && !isStorms(info.tuple.getSourceStreamId())) {
             tally.answered(info.tuple, true);
         }
     }
 
     @Override
     public void boltFail(BoltFailInfo info) {
-        if (tally != null && !Utils.isSystemId(info.tuple.getSourceStreamId())) {
+        if (tally != null && !isStorms(info.tuple.getSourceStreamId())) {
             tally.answered(info.tuple, false);
         }
     }

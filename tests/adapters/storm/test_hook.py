@@ -79,6 +79,11 @@ def world(storm, tmp_path_factory):  # noqa: F811
         spout = {**word_count(folder / "private.txt")["lines"], "conf": {"activedata.redact": True}}
         submit("private", "flaky secret\n", traced, lines=spout)
         submit("unacked", "a b\n", traced)
+        # As TopologyBuilder wires a topology that has a stateful bolt.
+        checkpoints = {"java": "org.apache.storm.spout.CheckpointSpout", "outputs": {"$checkpoint": ["txid", "action"]}}
+        inputs = {"lines": "shuffle", ("$checkpointspout", "$checkpoint"): "all"}
+        keeper = {"java": "org.apache.storm.testing.TestGlobalCount", "inputs": inputs, "outputs": ["count"]}
+        submit("stateful", "a\nb\n", traced, keeper=keeper, **{"$checkpointspout": checkpoints})
         marked = [sys.executable, "-X", "hook-test", "-m", "activedata", "stream", "relay"]
         sink = {"python": f"tests.adapters.storm.test_hook:{WatchedSink.__name__}", "inputs": {"lines": "all"}}
         submit("mixed", "a\nb\nflaky\nd\n", {"sample": 0, "hook.relay": marked}, sink=sink)
@@ -162,6 +167,16 @@ class TestOnStorm:
 
         assert not totals(world.ad, "unacked")["lines.acked"]
         assert (run.inputs(), [*run.tuples()]) == ([], [])
+
+    def test_storms_checkpoints_are_no_tuples_of_the_topology(self, world):
+        expected = {"keeper.executed": 2, "keeper.acked": 2}
+        world.until(lambda: totals(world.ad, "stateful") >= Counter(expected))
+        run = Topology(world.ad, "stateful")
+
+        assert {task.facts["component"] for task in run.tasks()} <= {"lines", "split", "count", "keeper"}
+        world.until(lambda: sum("processed" in item.facts for item in run.tuples()) == 2)
+        assert totals(world.ad, "stateful").items() >= expected.items()
+        world.running["stateful"].kill(wait=False)
 
     def test_a_killed_relay_is_replaced_and_nothing_is_counted_twice(self, world):
         def counted():
@@ -412,6 +427,11 @@ def test_a_sampled_tuple_that_a_bolt_has_acked_is_processed(worker):
     step = {"step": "processed", "id": "7", "replays": 0, "sampled": True, "values": "[a]"}
     relay_lines([worker.line(steps=[step])])
     assert [(set(item.places), item.tags) for item in worker.ad.find("stream_tuple")] == [({"Processed"}, {"sampled"})]
+
+
+def test_a_bolt_with_no_one_spout_of_its_own_gives_its_counts(worker):
+    relay_lines([worker.line(component="join", spout="", counts={"executed": 7}, settings={})], worker.ad.url)
+    assert totals(worker.ad, "t") == {"join.executed": 7}
 
 
 def test_torn_lines_wrong_settings_and_broken_text_cost_only_themselves(worker, caplog):
