@@ -167,8 +167,9 @@ def test_a_bolts_own_classes_move_through_its_hooks():
     assert storm.bolt.states() == {}
 
 
-def test_wire_bounds_the_tuples_in_flight():
+def test_wire_bounds_the_tuples_in_flight_and_makes_room_for_hundreds_from_each():
     assert Trends.config["topology.max.spout.pending"] == 1_000
+    assert Trends.config["topology.executor.receive.buffer.size"] > 250 * 1_000
 
 
 def test_the_coordinator_goes_on_whatever_the_planner_raises(monkeypatch):
