@@ -6,11 +6,19 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
+import pystorm
+
 from activedata.adapters.storm.handshake import OWN_STREAMS, Streams
 from activedata.dataflow.streams import Activities, Plan, Processor, Reporter, Skipped
 from activedata.dataflow.streams.marks import Mark
 
 Message = dict[str, Any]
+
+
+def survive_exceptions(bolt: Any) -> None:
+    """Has that class fail a tuple and go on, unless it has chosen for itself."""
+    if not any("exit_on_exception" in vars(each) for each in bolt.__mro__ if each is not pystorm.Component):
+        bolt.exit_on_exception = False
 
 
 class BoltSide:

@@ -15,7 +15,8 @@ from typing import Any
 import pystorm
 
 from activedata import InvalidInput
-from activedata.adapters.storm.routing_control import HEARTBEAT, Control, address
+from activedata.adapters.storm.bolts import survive_exceptions
+from activedata.adapters.storm.routing_stream import HEARTBEAT, Spoke, address
 from activedata.adapters.storm.routing_wiring import CONTROL, PREFIX, Wiring
 from activedata.dataflow.routing import Fate, Member, Resume, key_of, label_of
 from activedata.dataflow.routing.member import Instruction
@@ -28,6 +29,9 @@ class Routed:
 
     What it emits to a keyed bolt goes to the task that owns the key. If it is keyed itself, `state` is the state of
     the key of the tuple that it is processing.
+
+    A bolt that raises fails its tuple and goes on, unless it sets `exit_on_exception` itself. If it ended the worker,
+    as pystorm's do, all state there would be lost.
     """
 
     serializer: Any
@@ -45,6 +49,7 @@ class Routed:
             raise TypeError(f"{cls.__name__} is a spout, which cannot be sent tables. Put a Routed bolt after it.")
         if issubclass(cls, pystorm.BatchingBolt):
             raise TypeError(f"{cls.__name__} cannot be Routed: its keys could move while it holds their batches.")
+        survive_exceptions(cls)
 
     @property
     def state(self) -> Any:
@@ -129,7 +134,8 @@ class Routed:
             if not isinstance(message, dict):
                 return message
             if (stream := message["stream"]) == CONTROL:
-                self.__do(self.__member.receive(*self.__control.take(message)))
+                if taken := self.__control.take(message):
+                    self.__do(self.__member.receive(*taken))
             elif stream == HEARTBEAT:
                 self.__tick()
                 return message
@@ -147,7 +153,7 @@ class Routed:
     def _setup_component(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self.__wiring = wiring = Wiring(conf, context)
         super()._setup_component(conf, context)  # type: ignore[misc]
-        self.__control = Control(self.serializer)
+        self.__control = Spoke(self.serializer, wiring.task, wiring.coordinator)
         self.__backlog: deque[dict[str, Any]] = deque()
         self.__rejected = 0
         self.__member = Member(
@@ -177,7 +183,7 @@ class Routed:
         return fate is Fate.PROCESS
 
     def __tick(self) -> None:
-        self.__do(self.__member.tick())
+        self.__control.repeat(self.__member.tick)
         if rejected := self.__rejected:
             self.__rejected = 0
             self.logger.warning(

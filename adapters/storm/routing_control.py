@@ -1,4 +1,4 @@
-"""The control stream of a routed topology, and the bolt that coordinates it."""
+"""The bolt that coordinates a routed topology."""
 
 from __future__ import annotations
 
@@ -14,47 +14,18 @@ from typing import Any
 
 import activedata
 from activedata import InvalidInput
+from activedata.adapters.storm.routing_stream import HEARTBEAT, Hub
 from activedata.adapters.storm.routing_wiring import CONTROL, COORDINATOR, Wiring
 from activedata.adapters.storm.watched import log_to_stderr
 from activedata.dataflow.outbox import Outbox
-from activedata.dataflow.routing import Coordinator, Decide, PlannerProcess, Send, Step, Verdict, decode, encode
+from activedata.dataflow.routing import Coordinator, Decide, PlannerProcess, Send, Step, Verdict
 from activedata.dataflow.routing.coordinator import Instruction
-from activedata.dataflow.routing.messages import Message
 from activedata.dataflow.routing.planner import Request
 from activedata.dataflow.streams import Settings
 from activedata.errors import quote
 
-HEARTBEAT = "__heartbeat"
-"""Storm sends one to each shell bolt about once a second, so the protocol needs no tick tuples."""
 MOST_STEPS = 1_000
 """Steps that wait for the service. Further ones are not published."""
-
-
-def address(task: int) -> int:
-    """A task's id, as a direct emit must give it.
-
-    Storm 2.8 parses a small number as an Integer, casts that to Long, and so kills the worker on every direct emit of a
-    shell bolt. A number beyond 32 bits is parsed as a Long, and Storm takes its low 32 bits for the task.
-    """
-    return task + 2**32
-
-
-class Control:
-    """Works on pystorm's serializer, below all that a bolt or another mixin can override, so they never see it.
-
-    Messages are not anchored: the protocol repeats what is lost, and no tuple of the user's fails for it.
-    """
-
-    def __init__(self, serializer: Any) -> None:
-        self._serializer = serializer
-
-    def send(self, send: Send) -> None:
-        emit = {"command": "emit", "stream": CONTROL, "task": address(send.task), "need_task_ids": False}
-        self._serializer.send_message({**emit, "tuple": [encode(send.message)]})
-
-    def take(self, delivery: dict[str, Any]) -> tuple[int, Message]:
-        self._serializer.send_message({"command": "ack", "id": delivery["id"]})
-        return delivery["task"], decode(delivery["tuple"][0])
 
 
 class Coordinating:
@@ -73,7 +44,7 @@ class Coordinating:
             raise InvalidInput(f'A Coordinating bolt must be named "{COORDINATOR}", not {quote(wiring.component)}.')
         super()._setup_component(conf, context)  # type: ignore[misc]
         log_to_stderr()
-        self.__control, self.__planner = Control(self.serializer), PlannerProcess()
+        self.__control, self.__planner = Hub(self.serializer), PlannerProcess()
         self.__verdicts: queue.SimpleQueue[Verdict] = queue.SimpleQueue()
         self.__topology: str = conf["topology.name"]
         self.__outbox: Outbox | None = None
@@ -92,7 +63,8 @@ class Coordinating:
             if self.__coordinator is None or not isinstance(message, dict):
                 return message
             if message["stream"] == CONTROL:
-                self.__do(self.__coordinator.receive(*self.__control.take(message)))
+                if own := self.__control.take(message):
+                    self.__do(self.__coordinator.receive(*own))
                 continue
             if message["stream"] == HEARTBEAT:
                 self.__do(self.__coordinator.tick(time.monotonic()))

@@ -25,10 +25,6 @@ COORDINATOR = "coordinator"
 PREFIX = "activedata.routing."
 MOST_PENDING = 1_000
 """For each spout task. Storm's own default is no limit, so tuples would pile up behind a move until they timed out."""
-QUEUE = 2**18
-"""Tuples in each executor's queue. One that cannot emit reads no more, and the control stream runs both ways, so two
-with full queues can wait for each other for ever. Storm's own 32,768 fills if each pending tuple makes a few dozen.
-"""
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -148,4 +144,4 @@ def wire(coordinator: Any, *bolts: Any, keys: Mapping[str, str], **settings: flo
         spec.outputs[CONTROL] = StreamInfo(output_fields=["message"], direct=True)
     for reader in specs:
         reader.inputs.update({writer[CONTROL]: Grouping.DIRECT for writer in specs})
-    return {**config, "topology.max.spout.pending": MOST_PENDING, "topology.executor.receive.buffer.size": QUEUE}
+    return {**config, "topology.max.spout.pending": MOST_PENDING}

@@ -16,7 +16,7 @@ from pystorm.exceptions import StormWentAwayError
 from pystorm.serializers.json_serializer import JSONSerializer
 
 from activedata import InvalidInput
-from activedata.adapters.storm.bolts import BoltSide, Message
+from activedata.adapters.storm.bolts import BoltSide, Message, survive_exceptions
 from activedata.adapters.storm.declaring import declaring
 from activedata.adapters.storm.handshake import OWN_STREAMS, Streams, identity
 from activedata.adapters.storm.sources import Readable, Source
@@ -47,9 +47,8 @@ class Watched:
         order = cls.__mro__
         if pystorm.Component in order[: order.index(Watched)]:
             raise TypeError(f"Watched must come before the spout or bolt among the bases of {cls.__name__}.")
-        chosen = any("exit_on_exception" in vars(each) for each in order if each is not pystorm.Component)
-        if issubclass(cls, pystorm.Bolt) and not chosen:
-            cls.exit_on_exception = False
+        if issubclass(cls, pystorm.Bolt):
+            survive_exceptions(cls)
 
     def watch(self, tuples: Tuples) -> Tuples:
         """Override it to add tools to what reaches a bolt, or what a spout emits. It runs before `initialize`."""

@@ -160,7 +160,7 @@ class Member:
 
     # Messages
 
-    def tick(self) -> list[Instruction]:
+    def tick(self) -> list[Send]:
         """Asks again for whatever is missing. Call it at the start, and then about once a second."""
         return [self._status()] if self.position is NOWHERE else self._ask()
 
@@ -237,7 +237,7 @@ class Member:
         except _Immovable as error:
             self._trouble = str(error)
 
-    def _ask(self) -> list[Instruction]:
+    def _ask(self) -> list[Send]:
         if self.position.stage is not Stage.SWITCH:
             return []
         flushes = [Send(sender, Flush(self.position.epoch)) for sender in sorted(self._unmarked)]

@@ -15,7 +15,7 @@ from typing import Any
 
 from activedata.dataflow.routing.tables import Layout, Tables, hashed
 from activedata.dataflow.routing.traffic import Traffic
-from activedata.errors import InvalidInput
+from activedata.errors import InvalidInput, how_to_install
 
 SLACK = 1.01
 """The load, over the mean, that a task may be given at no price."""
@@ -33,10 +33,7 @@ def metis() -> Any:
     try:
         import pymetis
     except ImportError:
-        raise InvalidInput(
-            'Locality routing needs pymetis. Install it with: pip install "activedata[routing]" '
-            '(from a clone: pip install ".[routing]")'
-        ) from None
+        raise InvalidInput(f"Locality routing needs pymetis. {how_to_install('routing')}") from None
     return pymetis
 
 

@@ -12,12 +12,14 @@ from pystorm.exceptions import StormWentAwayError
 from activedata import InvalidInput
 from activedata.adapters.storm.routing import Routed
 from activedata.adapters.storm.routing_control import Coordinating
+from activedata.adapters.storm.routing_stream import ECHO_TICKS
 from activedata.adapters.storm.routing_wiring import CONTROL, Wiring
 from activedata.dataflow.routing import PlannerProcess, decode, encode
 from activedata.dataflow.routing.messages import (
     START,
     Counts,
     Fetch,
+    Flush,
     Marker,
     Order,
     Parcel,
@@ -103,14 +105,21 @@ class Storm:
         ]
 
     def control(self):
-        return [decode(each["tuple"][0]) for each in self.sent if each.get("stream") == CONTROL]
+        return [decode(text.lstrip("0123456789")) for _, text in self.texts() if "{" in text]
+
+    def texts(self):
+        return [(each["task"] % 2**32, each["tuple"][0]) for each in self.sent if each.get("stream") == CONTROL]
 
     def order(self, stage):
         return said(1, Order(Term(0, 1), self.birth, Position(1, stage), PLAN))
 
 
 def said(task, message):
-    return {"id": "control", "comp": TASKS[str(task)], "stream": CONTROL, "task": task, "tuple": [encode(message)]}
+    return delivered(task, encode(message))
+
+
+def delivered(task, text):
+    return {"id": "control", "comp": TASKS[str(task)], "stream": CONTROL, "task": task, "tuple": [text]}
 
 
 def post(id, user, tag="x"):
@@ -167,9 +176,33 @@ def test_a_bolts_own_classes_move_through_its_hooks():
     assert storm.bolt.states() == {}
 
 
-def test_wire_bounds_the_tuples_in_flight_and_makes_room_for_hundreds_from_each():
+def test_only_markers_go_straight_to_another_task():
+    storm, flush = Storm(), encode(Flush(1))
+    storm.give(storm.order(Stage.SWITCH), delivered(1, f"5 {flush}"))
+    assert [each for each in storm.texts() if each[0] != 1] == [(5, encode(Marker(1)))]
+    assert {(1, f"2 {flush}"), (1, f"4 {encode(Fetch(1, storm.birth, 0))}")} < set(storm.texts())
+
+
+def test_a_task_asks_again_only_once_its_last_requests_have_been_passed_on_or_lost():
+    def asks(*messages):
+        storm.give(*messages)
+        return storm.control().count(Flush(1))
+
+    storm = Storm()
+    assert asks(storm.order(Stage.SWITCH)) == asks(BEAT, BEAT, BEAT) == 1
+    assert asks(delivered(1, "3 "), *[BEAT] * (1 + ECHO_TICKS)) == 1
+    assert asks(BEAT) == 1
+
+
+def test_a_bolt_that_raises_keeps_its_state_unless_it_chooses_to_exit():
+    class Exiting(Count):
+        exit_on_exception = True
+
+    assert (Count.exit_on_exception, type("Child", (Exiting,), {}).exit_on_exception) == (False, True)
+
+
+def test_wire_bounds_the_tuples_in_flight():
     assert Trends.config["topology.max.spout.pending"] == 1_000
-    assert Trends.config["topology.executor.receive.buffer.size"] > 250 * 1_000
 
 
 def test_the_coordinator_goes_on_whatever_the_planner_raises(monkeypatch):

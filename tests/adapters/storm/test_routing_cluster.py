@@ -60,6 +60,16 @@ def assert_survives_a_crash_in_mid_switch(topology, folder):
     return dead
 
 
+def test_a_switch_ends_though_the_queues_are_full(storm, tmp_path):  # noqa: F811
+    """In one worker, since local mode halts on back-pressure between two."""
+    conf = {"folder": tmp_path, "burst": 200, "topics.micros": 2_000, "topology.executor.receive.buffer.size": 128}
+    conf |= {"topology.max.spout.pending": 10_000, "topology.message.timeout.secs": 300}
+    with storm.submit(Trends, conf) as topology:
+        topology.wait_until(lambda: "settle" in steps(tmp_path))
+        (tmp_path / "stop").touch()
+        assert_counts_equal_one_process(topology, tmp_path)
+
+
 def test_counts_stay_exact_across_reconfigurations_whether_the_service_or_a_worker_fails(storm, tmp_path):  # noqa: F811
     with contextlib.ExitStack() as stack:
         deaf = stack.enter_context(socket.socket())  # it never listens, so connections are refused

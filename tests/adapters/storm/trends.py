@@ -40,7 +40,7 @@ class Posts(Spout):
                 (self.folder / "acked").touch()
             return
         phase = steps(self.folder).count("settle")
-        for _ in range(20):
+        for _ in range(self.storm_conf.get("burst", 20)):
             user = 30 * phase + self.random.randrange(60)
             topic = Random(f"{phase}/{user}").randrange(12)
             # Keys that JSON or Java could change: 7 and 7.0 are one user, and a tuple arrives as a list.
@@ -73,6 +73,7 @@ class Topics(Routed, Bolt):
         return {"count": 0, "tasks": set()}
 
     def process(self, tup):
+        time.sleep(self.storm_conf.get(f"{self.component_name}.micros", 0) / 1e6)
         self.state["count"] += 1
         self.state["tasks"].add(self.task_id)
 
