@@ -33,6 +33,8 @@ class Streams:
             if not name.startswith(OWN_STREAMS)
         }
         """For each stream that is watched, the type of what agents see."""
+        self.read = {name for name, readers in context.get("stream->target->grouping", {}).items() if readers}
+        """Those that have a reader. Storm acks a tuple on any other at once."""
 
 
 def _strip(fields: list[str]) -> bool:

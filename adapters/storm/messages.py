@@ -58,7 +58,7 @@ class Messages:
 
     def __init__(self, spout: Identity, conf: Mapping[str, Any]) -> None:
         self._spout, self._pattern = spout, _pattern(conf[ORIGIN]) if ORIGIN in conf else None
-        self._began, self._is_immutable = float("inf"), False
+        self._began, self._is_immutable, self._unread = float("inf"), False, ""
         self._accounts: dict[str, Account] = {}
         self._bits = 0
         self._failing: set[str] = set()
@@ -67,9 +67,10 @@ class Messages:
         self._acked_at: dict[str, float] = {}
         """When each input last had an ack, oldest first, while tuples that were then in flight may still be."""
 
-    def join(self, conf: Mapping[str, Any], began: float) -> None:
+    def join(self, conf: Mapping[str, Any], began: float, unread: str) -> None:
         """A task of the spout itself began at that time. A bolt may report first, but cannot vouch for its files."""
         self._began, self._is_immutable = min(self._began, began), conf.get(IMMUTABLE) in (True, "true")
+        self._unread = self._unread or unread
 
     def item(self, message: str) -> str:
         """The id of its `stream_tuple`. It follows from the message id alone, so every worker finds the same."""
@@ -151,6 +152,8 @@ class Messages:
         account = self._accounts[name] = self._accounts.pop(name)
         if named != account.named:
             account.fault = "its message ids disagree on how many tuples it has"
+        if self._unread:  # the hook is not told whose tuples those are
+            account.fault = f"its spout emits on the stream {quote(self._unread)}, which no bolt reads"
         while len(self._accounts) > INPUTS or (self._bits > NUMBERS and len(self._accounts) > 1):
             self._acked_at.pop(oldest := next(iter(self._accounts)), None)
             self._bits -= self._accounts.pop(oldest).forget()
@@ -166,7 +169,7 @@ class Account:
     def __init__(self, reporter: Reporter, id: str, named: Named, began: float, is_immutable: bool) -> None:
         self._id, self.named, self._began, self._is_immutable = id, named, began, is_immutable
         self.fault: str | None = None
-        """Why its message ids do not number its tuples."""
+        """Why acks do not show that its tuples are processed."""
         self.failing = 0
         """How many of them have failed, and not been acked since."""
         self._rested = 0

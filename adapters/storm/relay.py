@@ -57,6 +57,8 @@ class Report(msgspec.Struct, frozen=True):
     """If ids name their input: in order, each that was acked and, in a list, each that failed."""
     pending: int
     """How many of a spout's tuples have a fate that is yet to be reported. It includes any that has no id."""
+    unread: str
+    """A stream on which the spout has emitted to no bolt, if there is one."""
     stopped: bool
 
 
@@ -112,7 +114,7 @@ class Relay:
     def _follow(self, reporter: Reporter, report: Report) -> None:
         messages = self._messages[report.run, report.spout]
         if is_spout := report.component == report.spout:
-            messages.join(report.settings, report.began / 1000)
+            messages.join(report.settings, report.began / 1000, report.unread)
         for step in report.steps:
             self._tell(reporter, messages, step)
         if is_spout:

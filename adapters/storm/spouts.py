@@ -77,6 +77,8 @@ class SpoutSide:
             if self.source[0] is not None:
                 raise InvalidInput(f"A source cannot emit on {quote(stream)}, which is undeclared or not watched.")
             self._send(message | {"tuple": [*message["tuple"], *[None] * (stream in self._streams.marked_out)]})
+        elif self.source[0] is not None and stream not in self._streams.read:
+            raise InvalidInput(f"A source cannot emit on {quote(stream)}: no bolt reads it, so nothing is processed.")
         else:
             id, (input, line) = message.get("id"), self.source
             own = None if id is UNNAMED else id

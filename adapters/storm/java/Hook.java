@@ -117,7 +117,7 @@ public final class Hook implements ITaskHook {
     @Override
     public void emit(EmitInfo info) {
         if (tally != null && !isStorms(info.stream)) {
-            tally.emitted(info.stream, info.values);
+            tally.emitted(info.stream, info.values, info.outTasks);
         }
     }
 

@@ -1,6 +1,7 @@
 package activedata.storm;
 
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -40,6 +41,8 @@ final class Tally {
     private final long began = System.currentTimeMillis();
     /** Emitted, and neither acked nor failed, as of the last take. Only the relay's thread uses it. */
     private long pending;
+    /** A stream on which a spout's tuple went to no task. Storm acks such a tuple at once. */
+    private volatile String unread = "";
 
     // A bolt may emit and ack from threads of its own.
     private final AtomicLong emitted = new AtomicLong();
@@ -89,8 +92,11 @@ final class Tally {
         return wanted != null && !"false".equalsIgnoreCase(wanted.toString());
     }
 
-    void emitted(String stream, List<Object> values) {
+    void emitted(String stream, List<Object> values, Collection<Integer> readers) {
         emitted.incrementAndGet();
+        if (fates != null && (readers.isEmpty() || readers.contains(null))) {
+            unread = stream;
+        }
         if (isSpout && idField != null) {
             try {
                 Object id = idIn(context.getThisOutputFields(stream), values);
@@ -175,7 +181,8 @@ final class Tally {
             "busy", millis.getAndSet(0) / 1000.0);
         // If the clock has been set back, a file that changed since may bear a time before `began`.
         long since = Math.min(began, System.currentTimeMillis() - (System.nanoTime() - beganNanos) / 1_000_000);
-        return Map.of("counts", counts, "steps", taken, "fates", ids, "pending", pending, "began", since);
+        return Map.of(
+            "counts", counts, "steps", taken, "fates", ids, "pending", pending, "began", since, "unread", unread);
     }
 
     private Object idIn(Fields fields, List<Object> values) {

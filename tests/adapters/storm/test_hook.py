@@ -36,12 +36,13 @@ class WatchedSink(Watched, Bolt):
 
 
 def word_count(path, **more):
-    return {
+    components = {
         "lines": {"java": "tests.Lines", "args": [path], "outputs": ["line", "id"]},
         "split": {"java": "tests.Split", "inputs": {"lines": "shuffle"}, "outputs": ["word"], "tick": 1},
         "count": {"java": "tests.Count", "inputs": {"split": ["word"]}, "outputs": ["word", "count"], "par": 2},
         **more,
     }
+    return {name: each for name, each in components.items() if each}
 
 
 def totals(ad, name):
@@ -79,6 +80,7 @@ def world(storm, tmp_path_factory):  # noqa: F811
         spout = {**word_count(folder / "private.txt")["lines"], "conf": {"activedata.redact": True}}
         submit("private", "flaky secret\n", traced, lines=spout)
         submit("unacked", "a b\n", traced)
+        submit("unread", "a b\n", traced, split=None, count=None)
         # As TopologyBuilder wires a topology that has a stateful bolt.
         checkpoints = {"java": "org.apache.storm.spout.CheckpointSpout", "outputs": {"$checkpoint": ["txid", "action"]}}
         inputs = {"lines": "shuffle", ("$checkpointspout", "$checkpoint"): "all"}
@@ -168,6 +170,15 @@ class TestOnStorm:
         assert not totals(world.ad, "unacked")["lines.acked"]
         assert (run.inputs(), [*run.tuples()]) == ([], [])
 
+    def test_a_file_that_no_bolt_reads_is_not_processed(self, world):
+        world.until(lambda: totals(world.ad, "unread")["lines.acked"])
+        [input] = world.until(
+            lambda: [each for each in Topology(world.ad, "unread").inputs() if each.facts.get("note")]
+        )
+
+        assert input.places == ("Reading",) and '"default", which no bolt reads' in input.facts["note"]
+        world.running["unread"].kill(wait=False)
+
     def test_storms_checkpoints_are_no_tuples_of_the_topology(self, world):
         expected = {"keeper.executed": 2, "keeper.acked": 2}
         world.until(lambda: totals(world.ad, "stateful") >= Counter(expected))
@@ -245,6 +256,7 @@ def worker(tmp_path, monkeypatch):
                 "fates": fates,
                 "pending": 0,
                 "timeout": 30,
+                "unread": "",
                 "stopped": False,
             }
             return json.dumps(report | more).encode()

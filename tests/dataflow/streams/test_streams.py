@@ -133,12 +133,16 @@ def test_repairing_all_goes_past_a_tuple_that_cannot_be_sent(lab):
 
 
 @pytest.mark.parametrize(
-    ("text", "options"), [("", {}), ("a", {"line": -1}), ("a", {"stream": "activedata-own"})], ids=str
+    ("text", "options"),
+    [("", {}), ("a", {"line": -1}), ("a", {"stream": "activedata-own"}), ("a", {"stream": "unread"})],
+    ids=str,
 )
 def test_a_source_that_could_not_emit_a_tuple_is_not_processed(lab, tmp_path, text, options):
     (path := tmp_path / "in.txt").touch()
     feed = lab.feed(lambda tuples: tuples.check("starts", lambda tup: tup.text[0]))
-    side = SpoutSide(lab.spout, feed, Streams({"stream->outputfields": {"default": ["text"]}}), None, dict, id, id)
+    outputs, readers = {"default": ["text"], "unread": ["text"]}, {"default": {"split": {"type": "SHUFFLE"}}}
+    streams = Streams({"stream->outputfields": outputs, "stream->target->grouping": readers})
+    side = SpoutSide(lab.spout, feed, streams, None, dict, id, id)
 
     def send(values, tup_id, stream="default"):
         side.send({"command": "emit", "tuple": values, "id": tup_id, "stream": stream})
