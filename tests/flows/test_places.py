@@ -101,6 +101,10 @@ def test_check_fails_on_a_place_that_no_run_would_accept(shell, statement, told)
     assert (problem["line"], problem["message"][: len(told)]) == (2, told)
 
 
+def test_a_jar_that_is_never_opened_may_be_named_by_url(ad):
+    assert run(ad, script("REGISTER 'file:///pig/piggybank.jar'; A = LOAD 'logs'; DUMP A;")) == ["(b)", "(a)", "(b)"]
+
+
 def test_an_input_keeps_the_files_that_it_had_before_a_later_output(ad):
     Path("out").mkdir()
     Path("logs/more").symlink_to("../out")

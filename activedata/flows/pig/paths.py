@@ -16,7 +16,11 @@ _CHOICE = re.compile(r"\{([^{}]*)\}")
 def path_of(literal: str) -> str:
     if "\0" in (path := unquoted(literal) if literal.startswith("'") else str(literal)):
         raise Mistake("A path cannot hold a null character.")
-    if "://" in path:
+    return path
+
+
+def local_path(literal: str) -> str:
+    if "://" in (path := path_of(literal)):
         raise Mistake(f"{quote(path)} is a URL. A script reads and writes only files that this machine can open.")
     return path
 

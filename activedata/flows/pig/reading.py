@@ -17,7 +17,7 @@ from activedata.flows.flow import BLOCKS, Block, Flow, InvalidFlow, Output, Prob
 from activedata.flows.pig import storage, values
 from activedata.flows.pig.calls import Library, Unusable
 from activedata.flows.pig.grammar import Node, field_of, line_of, parse
-from activedata.flows.pig.paths import path_of
+from activedata.flows.pig.paths import local_path
 from activedata.flows.pig.relations import Operators, Relation
 from activedata.flows.pig.schemas import BYTES, Mistake, Type, check_size
 from activedata.flows.pig.source import Source, Statement
@@ -106,7 +106,7 @@ class _Script:
 
     def _store(self, source: Any, path: str, function: Node | None) -> None:
         relation, block = self._find(source)
-        write = storage.store(relation.rows, relation.schema, path_of(path), self._storage(function))
+        write = storage.store(relation.rows, relation.schema, local_path(path), self._storage(function))
         self._effect("STORE", relation, write, block)
 
     def _describe(self, alias: Any) -> None:
@@ -149,7 +149,7 @@ class _Script:
             path, function, written = node.children
             field = written and field_of(written, BYTES)
             schema = field and (field.type.fields if field.name is None and field.type.kind == "tuple" else (field,))
-            return Relation(*storage.load(path_of(path), self._storage(function), schema, name, self._site))
+            return Relation(*storage.load(local_path(path), self._storage(function), schema, name, self._site))
 
         kind = "COGROUP" if node.data == "group" and len(node.children) > 2 else node.data.upper()
         try:
