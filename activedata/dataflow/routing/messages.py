@@ -138,7 +138,7 @@ Message = Poll | Order | Status | Survey | Counts | Flush | Marker | Fetch | Par
 
 
 class Send(NamedTuple):
-    """An instruction: send this to that task, behind the tuples already sent to it."""
+    """An instruction: send this to that task. A `Marker` must go behind the tuples already sent to it."""
 
     task: int
     message: Message
