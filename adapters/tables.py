@@ -31,7 +31,7 @@ _DELIMITERS = "\t;|,"  # the comma is last, since it also turns up in the cells 
 _GZIP = b"\x1f\x8b"
 _FIGURES = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eETZ%]*")
 _DATE_COLUMNS = 100  # dates in words are looked for in so many, since that is slow
-_THREE_DIGITS = re.compile(r"(\D*\d){3}")
+_DATE_LIKE = re.compile(r"\d\D+\d|\b(19|20)\d\d\b")
 _DIGITS, _LETTERS = re.compile(r"\d+"), re.compile(r"[^\W\d]+")
 _UNIT = re.compile(r"\W+|\[.*\]|\(.*\)")
 
@@ -171,10 +171,10 @@ def _shape(cells: tuple[str, ...], near: Sequence[tuple[str, ...]]) -> tuple[boo
     """Which cells are data: figures, and what is spelt like the cell above or below it, as dates in words are."""
 
     def is_like(n: int, cell: str) -> bool:
-        return any(_spelling(other) == _spelling(cell) for row in near for other in row[n : n + 1])
+        return any(_spelling(other) == _spelling(cell) for row in near if row != cells for other in row[n : n + 1])
 
     return tuple(
-        bool(_FIGURES.fullmatch(cell) or (n < _DATE_COLUMNS and _THREE_DIGITS.match(cell) and is_like(n, cell)))
+        bool(_FIGURES.fullmatch(cell) or (n < _DATE_COLUMNS and _DATE_LIKE.search(cell) and is_like(n, cell)))
         for n, cell in enumerate(cells)
     )
 

@@ -50,6 +50,14 @@ def test_a_row_with_its_date_in_words_is_no_header(saved, date, title):
         assert (table.header, [cell for _, [cell] in table.read([1])]) == (("time", "p99.9"), values)
 
 
+@pytest.mark.parametrize(
+    ("top", "header"), [("Device,TMP117\n", "Time,PT100"), ("", "time,p99.9"), ("time,p99.9\n", "time,p99.9")]
+)
+def test_a_name_with_digits_in_it_is_no_date(saved, top, header):
+    with open_table(saved(f"{top}{header}\n2031-05-17,1\n")) as table:
+        assert (",".join(table.header), [cell for _, [cell] in table.read([1])]) == (header, ["1"])
+
+
 def test_a_row_has_the_number_of_the_line_where_it_begins(saved):
     path = saved('Title\n\na,b\n"two\nlines",1\n\nx,\n')
     assert list(columns(path, ["a", "b"])) == [(4, ("two\nlines", "1")), (7, ("x", ""))]

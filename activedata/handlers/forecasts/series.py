@@ -26,6 +26,7 @@ _SOURCE_NAME = re.compile(
     r"(host|node|server|machine|instance|pod|device|sensor|metric|file ?system|mount(ed on|.?point)?)[ _]?(id|name)?",
     re.I,
 )
+_NUMBERED_NAME = re.compile(r"host|node|machine|instance|pod|.*id", re.I)
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+.*")
 _COMPACT_DATE = re.compile(r"(19|20)\d{6}")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
@@ -82,7 +83,7 @@ def read_series(
 
     groups = sheet.groups(labels)
     for column in rest:
-        if _SOURCE_NAME.fullmatch(table.header[column]) and set(what) - {column}:
+        if sheet.names_sources(column, column in numeric) and set(what) - {column}:
             sheet.check_unmixed(column, times, groups, "rename that column")
         elif column not in numeric:
             sheet.check_unmixed(column, times, groups, None if values else "name the column of numbers with --value")
@@ -156,7 +157,8 @@ class _Sheet:
         )
         hours = [n for n, cell in firsts.items() if n != chosen and _TIME_OF_DAY.fullmatch(cell)]
         whole = ":" in firsts[chosen] or (firsts[chosen].isdigit() and not _COMPACT_DATE.fullmatch(firsts[chosen]))
-        return [chosen] if whole else [chosen, *([n for n in hours if n in named] or hours)[:1]]
+        hours.sort(key=lambda n: self._table.header[n].casefold() != "time")  # another may be a duration
+        return [chosen] if whole else [chosen, *hours[:1]]
 
     def is_numeric(self, column: int) -> bool:
         """Whether most cells are, or a run's worth and half of the different ones. A stray word is then reported,
@@ -177,6 +179,12 @@ class _Sheet:
         for row, label in enumerate(zip(*(self.columns[n] for n in columns), strict=True)):
             rows[label].append(row)
         return {label: np.array(each) for label, each in rows.items()}
+
+    def names_sources(self, column: int, is_numeric: bool) -> bool:
+        """By its name. Numbers must also be whole, and all come about as often, or they may be measurements."""
+        name, counts = self._table.header[column], Counter(self.columns[column])
+        is_roster = all(map(str.isdecimal, counts)) and 2 * min(counts.values()) >= max(counts.values())
+        return bool(_SOURCE_NAME.fullmatch(name) and (not is_numeric or (is_roster and _NUMBERED_NAME.fullmatch(name))))
 
     def tells_apart(self, column: int, times: Floats, groups: dict[tuple[str, ...], Rows]) -> bool:
         """Whether many rows share a time, and never also their cell in this column, as with hosts that are numbered."""

@@ -58,6 +58,17 @@ SAVED = {
         *("--zone", "Europe/Paris"),
     ),
     "the year first": ({"row": lambda at, value: f"{at:%y-%m-%d %H:%M},{value}"}, "--time-format", "%y-%m-%d %H:%M"),
+    "a column of zones": (
+        {"header": "date,hour,time zone,used", "row": lambda at, value: f"{at:%F,%H:%M},00:00,{value}"},
+    ),
+    "a measurement called filesystem": (
+        {"header": "time,filesystem,used", "row": lambda at, value: f"{at},{40 + at.hour % 2},{value}"},
+        *("--value", "used"),
+    ),
+    "a measurement called host": (
+        {"header": "time,host,used", "row": lambda at, value: f"{at},{at.hour % 2 + (at.hour == 5)},{value}"},
+        *("--value", "used"),
+    ),
     "units": ({"row": lambda at, value: f"{at},{value} GB"},),
     "offline at first": ({"row": lambda at, value: f"{at},{value if at.hour > 13 else 'offline'}"},),
     "a column of states": ({"header": "time,state,used", "row": lambda at, value: f"{at},200 OK,{value}"},),
