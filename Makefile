@@ -3,15 +3,15 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
 
-.PHONY: demo test quick lint format bench chaos servers clean
+.PHONY: demo test quick lint format bench chaos servers bytecode clean
 
 demo: $(VENV)/.installed  ## Run the story of a few real files
 	$(BIN)/activedata demo
 
-test: lint servers  ## Everything that CI runs
+test: lint servers bytecode  ## Everything that CI runs
 	$(PYTEST)
 
-quick: $(VENV)/.developed  ## The fast tests only
+quick: bytecode  ## The fast tests only
 	$(BIN)/ruff check .
 	$(PYTEST) -q -m "not slow"
 
@@ -28,14 +28,18 @@ format: $(VENV)/.developed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/.developed servers  ## Measure the speed targets; ONLY="name ..." picks some
+bench: servers bytecode  ## Measure the speed targets; ONLY="name ..." picks some
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
-chaos: $(VENV)/.developed servers  ## The long fault run; SEED=number repeats a schedule
+chaos: servers bytecode  ## The long fault run; SEED=number repeats a schedule
 	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED))
 
 servers:  ## Install RabbitMQ, PostgreSQL, rsync, rclone, Chromium, a JDK and Maven for the tests, where that is possible
 	@scripts/install-servers
+
+# An editable install compiles nothing. Under PYTHONDONTWRITEBYTECODE, each process that a test starts would do it anew.
+bytecode: $(VENV)/.developed
+	$(BIN)/python -m compileall -q activedata adapters taggers tests
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info .hypothesis .pytest_cache .ruff_cache

@@ -14,8 +14,6 @@ from activedata.adapters.files import Folder, Watcher
 from tests.benchmarks.embedded import Stopwatch
 
 COMMAND = Path(sys.executable).with_name("activedata")
-INSTALLED = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-"""An installed package has its bytecode."""
 COPIED, SIZE = 20_000, 64 * 1024
 SCANNED = 100_000
 LINES = 100_000
@@ -32,7 +30,7 @@ def fill(folder, count, size):
 def timed(folder, *words):
     os.sync()
     with Stopwatch() as watch:
-        subprocess.run(words, cwd=folder, env=INSTALLED, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(words, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return watch.seconds
 
 
