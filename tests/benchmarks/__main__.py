@@ -54,8 +54,6 @@ ONCE = {
     spark.overheads,
     spark.explaining,
     spark.routes,
-    storm.jvm,
-    storm.python,
 }
 SCRATCH = Path(__file__).parents[2] / "build"  # the temporary folder may be in memory, where a sync is free
 

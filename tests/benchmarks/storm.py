@@ -8,7 +8,6 @@ import itertools
 import random
 import statistics
 import string
-import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -22,8 +21,8 @@ from tests.storm import Cluster
 
 JVM = ["-Xms1g", "-Xmx1g"]
 WARM_UP = 3
-TURNS = 101
-"""Neighbouring turns differ by a fifth, so it takes this many to tell a cost of a tenth from none."""
+TURNS = 51
+"""Neighbouring turns differ by a fifth. So do whole JVMs, by a tenth, and each round has its own."""
 JVM_LINES = 50_000
 PYTHON_LINES = 1_500
 SETTINGS = {"topology.max.spout.pending": 500}
@@ -111,15 +110,8 @@ def compare(storm, rivals, lines):
         topology.kill(wait=False)  # which ends their last windows
     plain, watched = (times[WARM_UP:] for times in seconds.values())
     # Against the turn before and the turn after, so that a JVM that is still speeding up favours neither.
-    turns = [(plain[n] / each, plain[n + 1] / each) for n, each in enumerate(watched[:-1])]
-    rng = random.Random(1)
-    low, *_, high = statistics.quantiles((median(rng.choices(turns, k=len(turns))) for _ in range(1_000)), n=40)
-    print(f"  95% of resamplings of the turns give {low:.2f} to {high:.2f}", file=sys.stderr)
-    return median(turns), lines / statistics.median(plain)
-
-
-def median(turns):
-    return statistics.median(itertools.chain(*turns))
+    shares = [neighbour / each for n, each in enumerate(watched[:-1]) for neighbour in plain[n : n + 2]]
+    return statistics.median(shares), lines / statistics.median(plain)
 
 
 def jvm(folder):
