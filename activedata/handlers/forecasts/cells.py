@@ -164,15 +164,12 @@ def _unit(cell: str) -> str | None:
 
 
 def _order(cells: Sequence[str]) -> str:
-    """Rows that would be whole years apart more likely have the day last."""
-    for index, (one, other) in enumerate(itertools.pairwise(map(_DAY_AND_MONTH.fullmatch, cells)), 1):
-        if one and other and len(one[4]) == 2 and one[4] != other[4] and one.group(1, 3) == other.group(1, 3):
-            raise BadCell(
-                index,
-                f"{quote(cells[index])} may have the year first. Give --time-format dmy or mdy if not, or else a "
-                "format such as '%y-%m-%d %H:%M'.",
-            )
-    doubt = None
+    if (doubt := _year_may_be_first(cells)) is not None:
+        raise BadCell(
+            doubt,
+            f"{quote(cells[doubt])} may have the year first. Give --time-format dmy or mdy if not, or else a "
+            "format such as '%y-%m-%d %H:%M'.",
+        )
     for index, cell in enumerate(cells):
         if date := _DAY_AND_MONTH.fullmatch(cell):
             first, second = int(date[1]), int(date[3])
@@ -185,6 +182,19 @@ def _order(cells: Sequence[str]) -> str:
             doubt, f"{quote(cells[doubt])} may have the day or the month first. Give --time-format dmy or mdy."
         )
     return "dmy"
+
+
+def _year_may_be_first(cells: Sequence[str]) -> int | None:
+    """The index of a cell that suggests it: rows would else be whole years apart, or no change of day shows where the
+    day is."""
+    for index, (one, other) in enumerate(itertools.pairwise(map(_DAY_AND_MONTH.fullmatch, cells)), 1):
+        if one and other and len(one[4]) == 2 and one[4] != other[4] and one.group(1, 3) == other.group(1, 3):
+            return index
+    if not (first := _DAY_AND_MONTH.fullmatch(cells[0])) or len(first[1]) != 2 or len(first[4]) != 2:
+        return None
+    dates = {date.group(1, 3, 4) for date in map(_DAY_AND_MONTH.fullmatch, cells) if date}
+    could_be = all(year == first[1] and int(month) <= 12 and 1 <= int(day) <= 31 for year, month, day in dates)
+    return 0 if could_be and any(year != day for year, _, day in dates) else None
 
 
 def _spelt(cell: str, zone: tzinfo, *, day_first: bool) -> datetime:

@@ -30,6 +30,8 @@ _NUMBERED_NAME = re.compile(r"host|node|machine|instance|pod|.*id", re.I)
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+.*")
 _COMPACT_DATE = re.compile(r"(19|20)\d{6}")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
+_TWELVE_HOUR_TIME = re.compile(r"(.* )?(0?[1-9]|1[0-2])(:\d\d){1,2}(\.\d+)?")
+_HALF_OF_DAY = re.compile(r"[ap]\.? ?m\.?", re.I)
 _UNIX_TIME = re.compile(r"\d{8,}(\.\d+)?")
 _DIGIT = re.compile(r"\d")
 _FIGURE = re.compile(r"\W*\d")
@@ -66,6 +68,7 @@ def read_series(
         when, what, labels = ([table.index(name) for name in names] for names in (time, values, by))
         sheet = _Sheet(table)
     when = when or sheet.time_columns(besides=[*what, *labels])
+    when += sheet.half_of_day(after=when[-1])
     rest = [n for n, name in enumerate(table.header) if name and n not in [*when, *what, *labels]]
     numeric = [n for n in rest if sheet.is_numeric(n)]
     what = list(dict.fromkeys(what)) or numeric
@@ -159,6 +162,12 @@ class _Sheet:
         whole = ":" in firsts[chosen] or (firsts[chosen].isdigit() and not _COMPACT_DATE.fullmatch(firsts[chosen]))
         hours.sort(key=lambda n: self._table.header[n].casefold() != "time")  # another may be a duration
         return [chosen] if whole else [chosen, *hours[:1]]
+
+    def half_of_day(self, after: int) -> list[int]:
+        """The next column, if it has the AM and PM of these times."""
+        times, *halves = self.columns[after : after + 2]
+        fits = halves and all(map(_HALF_OF_DAY.fullmatch, halves[0])) and all(map(_TWELVE_HOUR_TIME.fullmatch, times))
+        return [after + 1] if fits else []
 
     def is_numeric(self, column: int) -> bool:
         """Whether most cells are, or a run's worth and half of the different ones. A stray word is then reported,

@@ -46,6 +46,19 @@ SAVED = {
     "named offset": ({"row": lambda at, value: f"{at + timedelta(hours=2):%d %b %Y %H:%M} GMT+2,{value}"},),
     "thousands": ({"row": lambda at, value: f'{at},"{value:,}"'},),
     "date and time": ({"header": "Used,Date,Time", "row": lambda at, value: f"{value},{at:%F,%H:%M}"},),
+    "the half of the day apart": (
+        {"header": "Date,Time,AM/PM,Used", "row": lambda at, value: f"{at:%F,%I:%M,%p},{value}"},
+    ),
+    "the half of the day apart, with no name and no morning": (
+        {
+            "header": "Time,,Used",
+            "row": lambda at, value: f"{at:%F %I:%M},p.m.,{value}",
+            "order": lambda rows: rows[13:],
+        },
+    ),
+    "shifts beside a 24-hour clock": (
+        {"header": "time,shift,used", "row": lambda at, value: f"{at:%FT%TZ,%p},{value}"},
+    ),
     "compact date and time": ({"header": "Date,Time,Used", "row": lambda at, value: f"{at:%Y%m%d,%H:%M},{value}"},),
     "a column of notes": ({"header": "note,time,used", "row": lambda at, value: f"run {value},{at},{value}"},),
     "german": (
@@ -83,9 +96,18 @@ def test_the_crossing_is_the_same_however_the_file_is_written(form):
     assert crossing(*options) == pytest.approx(0, abs=1)
 
 
+@pytest.mark.parametrize(
+    ("form", "later"), [("%d.%m.%y %R", timedelta(days=15.5)), ("%m/%d/%y %R", timedelta(days=15))]
+)
+def test_a_short_year_is_last_where_the_dates_show_it(form, later):
+    save(row=lambda at, value: f"{at + later:{form}},{value}")
+    assert crossing() == pytest.approx(later.total_seconds(), abs=1)
+
+
 REFUSED = {
     "line 2: .*day or the month first": {"row": lambda at, value: f"{at:%d/%m/%Y %H:%M},{value}"},
     "line 14: .*may have the year first": {"row": lambda at, value: f"{at + timedelta(hours=12):%y-%m-%d %T},{value}"},
+    "line 2: .*may have the year first": {"row": lambda at, value: f"{at:%y-%m-%d %T},{value}"},
     "line 2: .*decimals or thousands": {"row": lambda at, value: f'{at},"{value:,.0f}"'},
     "line 2: the row has 3 cells": {"row": lambda at, value: f"{at},{comma(value)}"},
     'line 5: .*"full" is not a number': {"row": lambda at, value: f"{at},{'full' if at.hour == 3 else value}"},
