@@ -12,7 +12,6 @@ import attrs
 import click
 
 from activedata import Client
-from activedata.chunks import chunks
 from activedata.cli.arguments import DURATION
 from activedata.cli.destination import spare_store
 from activedata.cli.layout import table
@@ -42,7 +41,6 @@ _PICTURES = ("png", "svg", "pdf")
 _TIME_FORMS = ("dmy", "mdy", "s", "ms", "us", "ns", "excel")
 _MARKS = {"point": ".", "comma": ",", None: None}
 _AHEAD = (1, 12, 72)
-_PER_QUERY = 250
 
 
 @click.command()
@@ -165,9 +163,8 @@ def _publish(
     ids = [prefix + each.name for each in metrics]
     forecaster.track(ids, thresholds)
     if options["silence"] is not None:  # a rotated file has no point of a metric that stopped before it began
-        for part in chunks(blank, _PER_QUERY):
-            items = ad.items([(METRIC.name, prefix + name) for name in part])
-            forecaster.track([item.id for item in items if item and item.live], thresholds)
+        items = ad.items([(METRIC.name, prefix + name) for name in blank])
+        forecaster.track([item.id for item in items if item and item.live], thresholds)
     for id, series in zip(ids, metrics, strict=True):
         forecaster.forget(id, moment(series.times[0]))  # rows may have been corrected since
         judged = forecaster.judged(id)

@@ -164,12 +164,13 @@ def _unit(cell: str) -> str | None:
 
 
 def _order(cells: Sequence[str]) -> str:
-    if (doubt := _year_may_be_first(cells)) is not None:
+    if (index := _year_may_be_first(cells)) is not None:
         raise BadCell(
-            doubt,
-            f"{quote(cells[doubt])} may have the year first. Give --time-format dmy or mdy if not, or else a "
+            index,
+            f"{quote(cells[index])} may have the year first. Give --time-format dmy or mdy if not, or else a "
             "format such as '%y-%m-%d %H:%M'.",
         )
+    doubt = None
     for index, cell in enumerate(cells):
         if date := _DAY_AND_MONTH.fullmatch(cell):
             first, second = int(date[1]), int(date[3])

@@ -191,9 +191,13 @@ class _Sheet:
 
     def names_sources(self, column: int, is_numeric: bool) -> bool:
         """By its name. Numbers must also be whole, and all come about as often, or they may be measurements."""
-        name, counts = self._table.header[column], Counter(self.columns[column])
+        if not _SOURCE_NAME.fullmatch(name := self._table.header[column]):
+            return False
+        if not is_numeric:
+            return True
+        counts = Counter(self.columns[column])
         is_roster = all(map(str.isdecimal, counts)) and 2 * min(counts.values()) >= max(counts.values())
-        return bool(_SOURCE_NAME.fullmatch(name) and (not is_numeric or (is_roster and _NUMBERED_NAME.fullmatch(name))))
+        return is_roster and bool(_NUMBERED_NAME.fullmatch(name))
 
     def tells_apart(self, column: int, times: Floats, groups: dict[tuple[str, ...], Rows]) -> bool:
         """Whether many rows share a time, and never also their cell in this column, as with hosts that are numbered."""
